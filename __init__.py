@@ -1,0 +1,1 @@
+"""A classifier for every Kafka key, each borrowing from the others."""

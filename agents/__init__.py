@@ -1,0 +1,1 @@
+"""Thin Faust agents that run the stages, and their metrics."""

@@ -1,0 +1,1 @@
+"""The stages as plain objects: messages in, messages and changed rows out."""

@@ -1,0 +1,1 @@
+"""Faust made safe and fast: batches, leases, checkpoints, broadcast and health."""

@@ -1,0 +1,1 @@
+"""Every byte format. Each stored one carries a version."""

@@ -1,0 +1,1 @@
+"""Topic names, their configs and creation, and how to reach the cluster."""
