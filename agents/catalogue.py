@@ -1,0 +1,60 @@
+"""Every metric that a worker serves. A name that ends in `_total` is a counter, and any other is a gauge."""
+
+from collections.abc import Callable, Mapping
+from typing import NamedTuple
+
+PREFIX = "collstream_"
+
+
+class Metric(NamedTuple):
+    about: str
+    # Each label with the values known beforehand. Their counters start at zero, or `rate` would miss the first count.
+    labels: Mapping[str, tuple[str, ...]] = {}
+    # How the gauges of a worker's partitions become one.
+    combine: Callable[[list[float]], float] = sum
+
+
+_AGENTS = ("devices", "iusds", "trainer")
+_KINDS = ("fleet", "forest", "peer")
+
+CATALOGUE = {
+    "records_total": Metric("Records answered."),
+    "labels_total": Metric("Labels joined to a record and learned."),
+    "answers_total": Metric("Answers, by the kind of model with the most weight.", {"model": ("none", "own", "peer")}),
+    "scored_total": Metric(
+        "Answers that met their label, by the true class.", {"class": (), "outcome": ("right", "wrong")}
+    ),
+    "accuracy": Metric("Share of this worker's recently scored answers that were right."),
+    "balanced_accuracy": Metric("Mean of this worker's recalls."),
+    "recall": Metric("Share of a class's recently scored records that were answered with it.", {"class": ()}),
+    "classes": Metric("Classes seen.", combine=max),
+    "drift_flags_total": Metric("Times that a device was flagged as drifting."),
+    "dead_letters_total": Metric("Messages refused.", {"reason": ()}),
+    "waiting_records": Metric("Records that wait for a label."),
+    "waiting_labels": Metric("Labels that wait for their record."),
+    "records_expired_total": Metric("Records whose wait ended with no label."),
+    "waiting_dropped_total": Metric("Records that stopped waiting early, because too many were waiting."),
+    "records_lost_total": Metric("Messages that retention deleted before they were read."),
+    "clock_behind_seconds": Metric("How far the slowest partition's clock is behind the present.", combine=max),
+    "cached_devices": Metric("Devices in memory."),
+    "devices_forgotten_total": Metric("Devices forgotten.", {"cause": ()}),
+    "examples_total": Metric("Labelled records offered to the fleet.", {"outcome": ("sent", "sampled_out")}),
+    "chunks_total": Metric("Balanced chunks made by IUSDS."),
+    "chunk_rows_total": Metric("Rows of chunks, before and after IUSDS.", {"class": (), "stage": ("before", "after")}),
+    "chunk_removed_total": Metric(
+        "Rows that each step of IUSDS removed.", {"step": ("noise", "outliers", "weak_ranges", "random")}
+    ),
+    "forests_trained_total": Metric("Forests trained."),
+    "models_published_total": Metric("Models sent to the models topic.", {"kind": _KINDS}),
+    "models_received_total": Metric("Models read from the models topic.", {"kind": _KINDS}),
+    "models_skipped_total": Metric("Messages on the models topic that could not be used.", {"reason": ()}),
+    "model_age_seconds": Metric("Time since the model in use was published.", {"kind": ()}, max),
+    "lag_messages": Metric("Messages that an agent has yet to read. An internal message is a batch.", {"agent": ()}),
+    "leases": Metric("Partitions that an agent holds on this worker.", {"agent": ()}),
+    "checkpoints_total": Metric("Checkpoints.", {"agent": _AGENTS, "outcome": ("ok", "failed")}),
+    "checkpoint_seconds_total": Metric("Time spent in checkpoints.", {"agent": _AGENTS}),
+    "memory_bytes": Metric("Memory. The part `process` is the resident set, which holds the others.", {"part": ()}),
+    "cpu_seconds_total": Metric("Processor time of the worker."),
+    "healthy": Metric("1 while `/healthz` succeeds.", combine=min),
+    "ready": Metric("1 while `/readyz` succeeds.", combine=min),
+}
