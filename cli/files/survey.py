@@ -1,0 +1,66 @@
+"""Which columns of a CSV hold numbers, and with which decimal mark. Only the whole file can tell."""
+
+import contextlib
+import math
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+from ...errors import quoted
+from .cells import Form, form_of
+from .lines import FileError
+
+
+class Survey:
+    """The forms of one column's cells."""
+
+    def __init__(self, path: Path, name: str) -> None:
+        self._path, self._name = path, name
+        self.counts = Counter[Form]()
+        self._firsts: dict[Form, tuple[int, str]] = {}
+
+    def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
+        if self.counts["point"]:  # More plain numbers then change nothing but the count.
+            with contextlib.suppress(ValueError):
+                self.counts["point"] += sum(map(math.isfinite, map(float, filter(None, cells))))
+                return
+        for cell, count in Counter(cells).items():
+            self.counts[form := form_of(cell)] += count
+            if form not in self._firsts:
+                self._firsts[form] = lines[cells.index(cell)], cell.strip()
+
+    @property
+    def numeric(self) -> bool:
+        return self.counts.total() - self.counts["missing"] >= 2 * self.counts["text"]
+
+    @property
+    def marks(self) -> set[str]:
+        """The decimal marks that some cell proves."""
+        return {mark for mark in ("point", "comma") if self.counts[mark]}
+
+    def decimal(self, given: str | None, marks_in_file: set[str]) -> str:
+        """The mark to read this column with. Raises where that would be a guess."""
+        if self.counts["ledger"]:
+            raise self._error("ledger", "may be a negative number; write it with a leading minus, or use --text")
+        if len(marks := self.marks | ({given} if given else set())) > 1:
+            proofs: list[Form] = [mark for mark in ("point", "comma") if mark != given]
+            odd = min(proofs, key=self.counts.__getitem__)
+            raise self._error(odd, f"has a decimal {odd}, unlike the rest; correct it, or use --text")
+        if len(marks := marks or marks_in_file) == 1:
+            return next(iter(marks))
+        doubts: tuple[Form, ...] = ("1,234?", "1.234?") if marks else ("1,234?",)
+        for form in doubts:
+            if self.counts[form]:
+                raise self._error(form, "may have decimals or thousands; give --decimal point or --decimal comma")
+        return "point"
+
+    def note(self) -> str | None:
+        if not (count := self.counts["text"]):
+            return None
+        more = f", as are {count - 1:,} more" if count > 1 else ""
+        line, cell = self._firsts["text"]
+        return f"line {line}: {quoted(cell)} among the numbers of {quoted(self._name)} is read as a category{more}"
+
+    def _error(self, form: Form, cause: str) -> FileError:
+        line, cell = self._firsts[form]
+        return FileError(self._path, line, f"{quoted(cell)} in column {quoted(self._name)} {cause}")
