@@ -1,0 +1,103 @@
+"""The router: brings all of a device's messages to one partition, however their producers spread them."""
+
+import functools
+import operator
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+
+from ..errors import RefusedError
+from ..serializers.layout import Layout
+from ..serializers.messages import MOST_MESSAGE_BYTES, Parser, too_large
+from ..serializers.packets import Heartbeat, Packet, Source, dump_packet
+from ..serializers.waiting import Origin
+from .letters import DeadLetters
+from .stage import Output, Tally
+
+# A source has reached the earliest of its last few timestamps, so that a wild one moves no clock.
+_TRUSTED_AFTER = 8
+_PACKET_BYTES, _MOST_KNOWN_KEYS = 512 << 10, 200_000
+
+
+def partition_of(device: str, partitions: int) -> int:
+    return zlib.crc32(device.encode()) % partitions
+
+
+class Router:
+    """It stores nothing and may repeat itself: the devices stage skips the offsets that it has seen."""
+
+    def __init__(self, layout: Layout, partitions: int, tally: Tally) -> None:
+        self._partitions, self._letters = partitions, DeadLetters(tally)
+        self._parser = functools.cache(functools.partial(Parser, layout))
+        self._known: dict[bytes | None, tuple[str, int]] = {}
+        self._last_times_ms: dict[str, list[int]] = {}
+
+    def route(
+        self,
+        source: Source,
+        offsets: Sequence[int],
+        times_ms: Sequence[int],
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes | None],
+        now_ms: int,
+    ) -> list[Output]:
+        devices, groups = self._group(source, offsets, keys, values)
+        if times_ms and min(times_ms) < 0:  # Kafka's mark for a message with no timestamp.
+            times_ms = [now_ms if time_ms < 0 else time_ms for time_ms in times_ms]
+        last = [*self._last_times_ms.get(source.name, [0]), *(min(t, now_ms) for t in times_ms[-_TRUSTED_AFTER:])]
+        self._last_times_ms[source.name] = last = last[-_TRUSTED_AFTER:]
+        columns = [offsets, times_ms, devices, values, keys if self._parser(source.kind).layout.device_field else None]
+        outputs = self._letters.drain()
+        for partition, group in enumerate(groups):
+            packets = []
+            for part in _split(group, values, keys):
+                pick = operator.itemgetter(*part) if len(part) > 1 else operator.itemgetter(slice(part[0], part[0] + 1))
+                reached_ms = min(last) if part[-1] == group[-1] else 0
+                packets.append(dump_packet(Packet(source, now_ms, reached_ms, *(c and pick(c) for c in columns))))
+            if packets:
+                outputs.append(Output("by-device", [None] * len(packets), packets, partition=partition))
+        return outputs
+
+    def _group(
+        self, source: Source, offsets: Sequence[int], keys: Sequence[bytes | None], values: Sequence[bytes | None]
+    ) -> tuple[list[str], list[list[int]]]:
+        """Each message's device, and for each partition the places of its messages."""
+        parser, devices = self._parser(source.kind), [""] * len(keys)
+        groups: list[list[int]] = [[] for _ in range(self._partitions)]
+        known = {} if parser.layout.device_field else self._known
+        if len(known) > _MOST_KNOWN_KEYS:
+            known.clear()
+        for place, (key, value) in enumerate(zip(keys, values, strict=True)):
+            try:
+                if value and len(value) > MOST_MESSAGE_BYTES:
+                    raise too_large(len(value))
+                if (found := known.get(key)) is None:
+                    if key and len(key) > MOST_MESSAGE_BYTES:
+                        raise too_large(len(key))
+                    found = (device := parser.device_of(key, value)), partition_of(device, self._partitions)
+                    if known is self._known:
+                        known[key] = found
+            except RefusedError as refusal:
+                self._letters.add(Origin(source.topic, source.partition, offsets[place], key, value), refusal)
+            else:
+                devices[place], partition = found
+                groups[partition].append(place)
+        return devices, groups
+
+    def heartbeat(self, everyone: Sequence[Source], caught_up: Mapping[Source, int]) -> list[Output]:
+        """Tell every partition which sources there are, and how far this router's have come."""
+        reached_ms = {name: min(times_ms) for name, times_ms in self._last_times_ms.items()}
+        reached_ms |= {source.name: time_ms for source, time_ms in caught_up.items()}
+        counts = Counter(source.name.rpartition("/")[0] for source in everyone)
+        beat = dump_packet(Heartbeat(dict(counts), reached_ms))
+        return [Output("by-device", [None], [beat], partition=number) for number in range(self._partitions)]
+
+
+def _split(group: list[int], values: Sequence[bytes | None], keys: Sequence[bytes | None]) -> Iterator[list[int]]:
+    """Halve until each part makes a packet of a modest size."""
+    size_bytes = sum(sum(map(len, filter(None, map(column.__getitem__, group)))) for column in (values, keys))
+    if len(group) > 1 and size_bytes + 32 * len(group) > _PACKET_BYTES:
+        yield from _split(group[: len(group) // 2], values, keys)
+        yield from _split(group[len(group) // 2 :], values, keys)
+    elif group:
+        yield group

@@ -1,0 +1,145 @@
+"""Users' records and labels."""
+
+import json
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import orjson
+from jiter import from_json
+
+from ..errors import RefusedError
+from .layout import Layout, Pruner, getter
+from .times import read_time_ms
+
+MOST_MESSAGE_BYTES, MOST_TEXT_CHARACTERS = 1_000_000, 256
+
+# How a topic is read: in our own format, or by the Layout. "mixed" is a dump of record and label topics together.
+Kind = Literal["own", "records", "labels", "mixed"]
+
+
+@dataclass(slots=True)
+class Message:
+    """A record if it has features. Otherwise a label, for an id or for a span of time."""
+
+    id: str | int | None
+    features: dict[str, Any] | None
+    label: str | None
+    time_ms: int | None = None
+    span: tuple[int, int] | None = None
+
+
+class Parser:
+    """Reads the messages of one kind of topic, and raises RefusedError on what is wrong."""
+
+    def __init__(self, layout: Layout, kind: Kind) -> None:
+        if kind == "own":
+            layout = Layout(time_field=layout.time_field, ignore=layout.ignore)
+        self.layout, self._only_labels = layout, kind == "labels"
+        self._whole = layout.features_field == "."
+        named = [layout.device_field, layout.id_field, layout.label_field, layout.time_field]
+        root = "" if self._whole else f"{layout.features_field}."
+        prunes = self._whole or layout.ignore or any(path.startswith(root) for path in named)
+        self._pruner = Pruner(filter(None, named), layout.ignore, root) if prunes else None
+        self._device, self._id, self._label, self._time = map(getter, named)
+        self._features = getter(layout.features_field)
+        self._flat = "." not in layout.id_field + layout.label_field + layout.features_field
+
+    def device_of(self, key: bytes | None, value: bytes | None) -> str:
+        if field := self.layout.device_field:
+            return _text(self._device(read_object(value)), field, "device")
+        try:
+            return _text((key or b"").decode() or None, "the key, which names the device,", "device")
+        except UnicodeDecodeError:
+            raise RefusedError("device", "the key is not UTF-8") from None
+
+    def parse(self, value: bytes | None) -> Message:
+        body, layout = read_object(value), self.layout
+        if self._flat:
+            id_, features, label = (
+                body.get(layout.id_field),
+                body.get(layout.features_field),
+                body.get(layout.label_field),
+            )
+        else:
+            id_, features, label = self._id(body), body if self._whole else self._features(body), self._label(body)
+        if id_ is not None and not (type(id_) is str and 0 < len(id_) <= MOST_TEXT_CHARACTERS):
+            id_ = _read_id(id_, layout.id_field)
+        if label is not None:
+            label = read_label(label, layout.label_field)
+        if features is None or self._only_labels:
+            return self._label_message(body, id_, label)
+        if type(features) is not dict:
+            raise RefusedError("features", f"{layout.features_field} must be an object")
+        if self._pruner:
+            features = self._pruner.prune(features)
+            if self._whole and label is not None and features.keys() <= {"from", "to"}:
+                return self._label_message(body, id_, label)
+        time = self._time(body) if layout.time_field else None
+        return Message(id_, features, label, None if time is None else read_time_ms(time, layout.time_field))
+
+    def _label_message(self, body: dict[str, Any], id_: str | int | None, label: str | None) -> Message:
+        layout = self.layout
+        if label is None:
+            missing = "" if self._only_labels else f"{layout.features_field} and no "
+            raise RefusedError("shape", f"the message has no {missing}{layout.label_field}")
+        if body.get("from") is not None and body.get("to") is not None:
+            span = read_time_ms(body["from"], "from"), read_time_ms(body["to"], "to", end_of_day=True)
+            if span[0] > span[1]:
+                raise RefusedError("time", "from is later than to")
+            return Message(None, None, label, span=span)
+        if id_ is None:
+            raise RefusedError("id", f"a label without features needs {layout.id_field}, or both from and to")
+        return Message(id_, None, label)
+
+
+def read_object(value: bytes | None) -> dict[str, Any]:
+    """jiter, unlike orjson, takes the NaN and Infinity that Python's producers write."""
+    if not value:
+        raise RefusedError("json", "the message is empty")
+    if len(value) > MOST_MESSAGE_BYTES:
+        raise too_large(len(value))
+    try:
+        body = from_json(value, cache_mode="keys")
+    except ValueError as error:
+        if "recursion" in str(error):
+            raise RefusedError("nesting", "the message is nested more than 200 deep") from None
+        raise RefusedError("json", f"the message is not JSON: {error}") from None
+    if type(body) is not dict:
+        raise RefusedError("shape", "the message is not a JSON object")
+    return body
+
+
+def too_large(size_bytes: int) -> RefusedError:
+    return RefusedError("size", f"the message has {size_bytes:,} bytes, and the limit is {MOST_MESSAGE_BYTES:,}")
+
+
+def read_label(value: Any, field: str = "label") -> str | None:
+    if value != value:  # NaN, which is what pandas writes for a missing label.
+        return None
+    return str(value).lower() if type(value) is bool else _text(value, field, "label")
+
+
+def _read_id(value: Any, field: str) -> str | int | None:
+    if value != value:
+        return None
+    text = _text(value, field, "id")
+    return int(text) if type(value) is not str and abs(value) < 2**63 else text
+
+
+def _text(value: Any, field: str, code: str) -> str:
+    if type(value) is int or (type(value) is float and value.is_integer()):
+        value = str(int(value))
+    if value is None or value == "":
+        raise RefusedError(code, f"{field} is missing or empty")
+    if type(value) is not str:
+        raise RefusedError(code, f"{field} must be a string or a whole number")
+    if len(value) > MOST_TEXT_CHARACTERS:
+        raise RefusedError(code, f"{field} is longer than {MOST_TEXT_CHARACTERS} characters")
+    return value
+
+
+def dump_features(features: dict[str, Any]) -> bytes:
+    try:
+        return orjson.dumps(features)
+    except TypeError:  # An integer past 64 bits. Numbers are learned as floats anyway.
+        return orjson.dumps(json.loads(json.dumps(features), parse_int=float))
