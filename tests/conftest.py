@@ -1,0 +1,25 @@
+import pytest
+
+from collstream.cli.local.broker import Broker, free_port
+from support.kafka import Site, running
+
+
+@pytest.fixture(scope="session")
+def broker(tmp_path_factory):
+    """One real broker for the whole run. A test that hurts a broker starts its own."""
+    broker = Broker(tmp_path_factory.mktemp("kafka"), free_port())
+    with running(broker):
+        yield broker
+
+
+@pytest.fixture
+def site(broker, tmp_path):
+    with Site(broker.address, tmp_path) as site:
+        yield site
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if "broker" in item.fixturenames:
+            item.add_marker(pytest.mark.kafka)

@@ -1,0 +1,137 @@
+"""Creating, checking and describing topics."""
+
+import time
+from collections.abc import Iterable, Mapping
+from concurrent.futures import Future, wait
+from typing import Any, NamedTuple
+
+from confluent_kafka import KafkaError, KafkaException, TopicCollection
+from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
+from confluent_kafka.cimpl import NewTopic
+
+from ..errors import CollstreamError
+from .catalogue import TOPICS
+from .connection import Connection
+from .deployment import Deployment
+from .trouble import Trouble, UnreachableError, failure
+
+TIMEOUT_SECONDS = 30
+_SAFE_REPLICATION = 3
+
+
+class TopicInfo(NamedTuple):
+    id: str  # A topic that is deleted and made again has a new one.
+    partitions: int
+    led: bool  # Every partition has a leader.
+
+
+class Cluster(NamedTuple):
+    """What `ensure_topics` found. Topics go by their full names."""
+
+    id: str
+    topics: dict[str, TopicInfo]  # The deployment's own, and the user's.
+    configs: dict[str, dict[str, str]]  # Of its own only.
+
+
+class Admin:
+    """A connected admin client. Calls block, and fail with a CollstreamError; an UnreachableError may pass."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._trouble = Trouble(connection)
+        self.client = AdminClient(connection.confluent() | {"error_cb": self._trouble})
+        found = self.client.describe_cluster(request_timeout=TIMEOUT_SECONDS)
+        give_up = time.monotonic() + 2  # Long enough for each broker named to be tried.
+        while not wait([found], 0.02).done:
+            self.client.poll(0)
+            self._trouble.raise_if_refused()
+            if self._trouble.all_down and time.monotonic() > give_up:
+                raise self._trouble.unreachable()
+        if found.exception():
+            raise self._trouble.unreachable()
+        self.cluster_id: str = found.result().cluster_id
+        self.broker_ids: list[int] = [node.id for node in found.result().nodes]
+
+    def result(self, doing: str, future: Future[Any], *harmless: int) -> Any:
+        """The answer to a request, or None if it failed with one of the harmless codes."""
+        try:
+            return future.result()
+        except KafkaException as error:
+            if error.args[0].code() in harmless:
+                return None
+            raise failure(doing, error.args[0]) from None
+        finally:
+            self.client.poll(0)  # Or its log lines pile up.
+
+    def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
+        """Those of these topics that exist. Asking creates none."""
+        found = {}
+        futures = self.client.describe_topics(TopicCollection(list(topics)), request_timeout=TIMEOUT_SECONDS)
+        for name, future in futures.items():
+            if topic := self.result(f"describe topic {name}", future, KafkaError.UNKNOWN_TOPIC_OR_PART):
+                led = all(partition.leader is not None and partition.leader.id >= 0 for partition in topic.partitions)
+                found[name] = TopicInfo(str(topic.topic_id), len(topic.partitions), led)
+        return found
+
+    def configs(self, topics: Iterable[str]) -> dict[str, dict[str, str]]:
+        """The configs of those of these topics that exist."""
+        found, resources = {}, [ConfigResource(ResourceType.TOPIC, name) for name in topics]
+        futures = self.client.describe_configs(resources, request_timeout=TIMEOUT_SECONDS) if resources else {}
+        for resource, future in futures.items():
+            doing = f"read the configs of topic {resource.name}"
+            if entries := self.result(doing, future, KafkaError.UNKNOWN_TOPIC_OR_PART):
+                found[resource.name] = {name: entry.value for name, entry in entries.items()}
+        return found
+
+    def safe_replication(self) -> int:
+        """Three, or the size of a smaller cluster. A broker that happens to be down must not shrink it."""
+        if len(self.broker_ids) >= _SAFE_REPLICATION:
+            return _SAFE_REPLICATION
+        broker = ConfigResource(ResourceType.BROKER, str(self.broker_ids[0]))
+        future = self.client.describe_configs([broker], request_timeout=TIMEOUT_SECONDS)[broker]
+        entries = self.result("read the broker's configs", future, KafkaError.CLUSTER_AUTHORIZATION_FAILED) or {}
+        meant = entries.get("offsets.topic.replication.factor")
+        return min(_SAFE_REPLICATION, max(len(self.broker_ids), int(meant.value) if meant else 1))
+
+
+def ensure_topics(connection: Connection, deployment: Deployment) -> Cluster:
+    """Create the deployment's missing topics, unless one that exists does not fit. Workers may race to do so."""
+    admin, deadline = Admin(connection), time.monotonic() + TIMEOUT_SECONDS
+    cluster = check_topics(admin, deployment)
+    if missing := [kind for kind in TOPICS if deployment.topic(kind) not in cluster.topics]:
+        _create(admin, deployment, missing)
+    # The controller answers before the brokers have heard of the new topics.
+    while late := [t for t in deployment.own_topics if not (t in cluster.configs and cluster.topics[t].led)]:
+        if time.monotonic() > deadline:
+            raise UnreachableError(f"topic {late[0]} has a partition with no leader")
+        time.sleep(0.1)
+        cluster = check_topics(admin, deployment)
+    return cluster
+
+
+def check_topics(admin: Admin, deployment: Deployment) -> Cluster:
+    """Describe the topics that exist, changing nothing. Raises if one does not fit, or one of the user's is missing."""
+    topics = admin.describe([*deployment.own_topics, *deployment.user_topics])
+    for name in deployment.user_topics:
+        if name not in topics:
+            raise CollstreamError(f"topic {name} does not exist; record and label topics are yours to create")
+    configs = admin.configs(name for name in deployment.own_topics if name in topics)
+    _refuse_misfits(deployment, topics, configs)
+    return Cluster(admin.cluster_id, topics, configs)
+
+
+def _refuse_misfits(
+    deployment: Deployment, topics: Mapping[str, TopicInfo], configs: Mapping[str, Mapping[str, str]]
+) -> None:
+    for kind, topic in TOPICS.items():
+        name = deployment.topic(kind)
+        if name in configs and (why := topic.misfit(topics[name].partitions, configs[name], deployment.partitions)):
+            raise CollstreamError(f"topic {name} does not fit: {why}")
+
+
+def _create(admin: Admin, deployment: Deployment, kinds: Iterable[str]) -> None:
+    replication, new = deployment.replication or admin.safe_replication(), []
+    for kind in kinds:
+        partitions = deployment.partitions if TOPICS[kind].sharded else 1
+        new.append(NewTopic(deployment.topic(kind), partitions, replication, config=TOPICS[kind].configs(replication)))
+    for name, future in admin.client.create_topics(new, request_timeout=TIMEOUT_SECONDS).items():
+        admin.result(f"create topic {name}", future, KafkaError.TOPIC_ALREADY_EXISTS)

@@ -1,0 +1,66 @@
+"""A deployment's own topics: how each is made, and what one that someone else made must have."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+# Of a whole batch, with its keys and headers. Producers set `message.max.bytes` to it.
+MOST_MESSAGE_BYTES = 8 << 20
+
+_HOUR_MS = 3_600_000
+_DAY_MS = 24 * _HOUR_MS
+
+
+class Topic(NamedTuple):
+    keep_days: int | None  # None is compacted: the last value of each key, for ever.
+    sharded: bool = False  # Made with the deployment's partition count, and not with one.
+    any_partitions: bool = False
+    large: bool = True
+    compactable: bool = False  # Whether a user may choose to keep only the last message of each key.
+
+    def configs(self, replication: int) -> dict[str, str]:
+        configs: dict[str, object] = {
+            "min.insync.replicas": 2 if replication > 2 else 1,
+            "unclean.leader.election.enable": "false",
+        }
+        if self.large:
+            configs["max.message.bytes"] = MOST_MESSAGE_BYTES
+        if self.keep_days is None:
+            # Only closed segments are compacted, so short ones keep restores quick and make forgetting real.
+            configs |= {"cleanup.policy": "compact", "segment.bytes": 64 << 20, "segment.ms": _HOUR_MS}
+            configs |= {"max.compaction.lag.ms": _DAY_MS, "delete.retention.ms": 4 * _DAY_MS}
+        else:
+            configs |= {"cleanup.policy": "delete", "retention.ms": self.keep_days * _DAY_MS, "segment.ms": _DAY_MS}
+            configs["retention.bytes"] = -1
+        return {name: str(value) for name, value in configs.items()}
+
+    def misfit(self, partitions: int, configs: Mapping[str, str], deployment_partitions: int) -> str | None:
+        """Why a topic with these partitions and configs cannot serve as this one."""
+        policy, most_bytes = configs["cleanup.policy"], int(configs["max.message.bytes"])
+        if not self.any_partitions and self.sharded and partitions != deployment_partitions:
+            return (
+                f"its partition count is {partitions}, for life, but COLLSTREAM_PARTITIONS is {deployment_partitions}"
+            )
+        if not self.any_partitions and not self.sharded and partitions != 1:
+            return f"it has {partitions} partitions, and must have one"
+        if self.keep_days is None and policy != "compact":
+            return f"its cleanup.policy is {policy}, which would delete state; set it to compact"
+        if self.keep_days is not None and "compact" in policy and not self.compactable:
+            return f"its cleanup.policy is {policy}, which would drop unread messages; set it to delete"
+        if self.large and most_bytes < MOST_MESSAGE_BYTES:
+            return f"its max.message.bytes is {most_bytes}; set it to at least {MOST_MESSAGE_BYTES}"
+        return None
+
+
+TOPICS = {
+    "records": Topic(7, sharded=True, any_partitions=True, large=False),
+    "predictions": Topic(7, sharded=True, any_partitions=True, large=False, compactable=True),
+    "dead-letters": Topic(14, any_partitions=True),
+    "by-device": Topic(7, sharded=True),
+    "examples": Topic(7),
+    "training": Topic(7),
+    "models": Topic(None),
+    "devices-state": Topic(None, sharded=True),
+    "devices-waiting": Topic(None, sharded=True),
+    "iusds-state": Topic(None),
+    "trainer-state": Topic(None),
+}

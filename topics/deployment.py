@@ -1,0 +1,57 @@
+"""The names of a deployment's topics and groups."""
+
+import re
+from dataclasses import dataclass
+
+from ..errors import CollstreamError, quoted
+from ..settings import Settings, setting
+from .catalogue import TOPICS
+
+ROLES = ("devices", "iusds", "trainer")
+
+
+@dataclass(frozen=True)
+class Deployment(Settings):
+    """Deployment."""
+
+    name: str = setting("collstream", "prefix of every topic and consumer group")
+    partitions: int = setting(8, "shares of the fleet, fixed for a deployment's life", least=1, most=4096)
+    replication: int = setting(
+        0, "copies of each new topic; 0 is three, or fewer on a smaller cluster", least=0, most=9
+    )
+    record_topics: tuple[str, ...] = setting((), "your own topics of records, which are only read")
+    label_topics: tuple[str, ...] = setting((), "your own topics of labels, which are only read")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", self.name):
+            wanted = "up to 200 letters, digits, '.', '_' and '-', the first a letter or digit"
+            raise CollstreamError(f"COLLSTREAM_NAME must be {wanted}; not {quoted(self.name)}")
+        for topic in self.user_topics:
+            if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
+                raise CollstreamError(f"{quoted(topic)} is not a Kafka topic's name")
+            if topic in self.own_topics:
+                raise CollstreamError(f"{topic} is the deployment's own, so it cannot be a record or label topic")
+            if self.user_topics.count(topic) > 1:
+                raise CollstreamError(f"{topic} is named twice among the record and label topics")
+
+    def topic(self, kind: str) -> str:
+        """The full name of one of the catalogue's topics."""
+        return f"{self.name}.{kind}"
+
+    def group(self, role: str) -> str:
+        return f"{self.name}.{role}"
+
+    @property
+    def own_topics(self) -> list[str]:
+        return [self.topic(kind) for kind in TOPICS]
+
+    @property
+    def user_topics(self) -> tuple[str, ...]:
+        return self.record_topics + self.label_topics
+
+    @property
+    def sources(self) -> dict[str, str]:
+        """The topics that the router reads, and how each is parsed."""
+        records, labels = dict.fromkeys(self.record_topics, "records"), dict.fromkeys(self.label_topics, "labels")
+        return {self.topic("records"): "own"} | records | labels

@@ -1,0 +1,77 @@
+"""Reading a topic's committed messages without joining a group."""
+
+import time
+from collections.abc import Iterator, Mapping
+from typing import Self
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
+
+from .admin import TIMEOUT_SECONDS
+from .connection import Connection
+from .deployment import Deployment
+from .trouble import Trouble, failure
+
+_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._AUTHENTICATION)
+
+
+class Reader:
+    """Reads some partitions of one topic: from their beginnings, or given a mapping, from those offsets."""
+
+    def __init__(
+        self,
+        connection: Connection,
+        deployment: Deployment,
+        topic: str,
+        partitions: Mapping[int, int] | range | list[int],
+    ) -> None:
+        starts = partitions if isinstance(partitions, Mapping) else dict.fromkeys(partitions, OFFSET_BEGINNING)
+        self._topic, self._trouble = topic, Trouble(connection)
+        self.unread = set(starts)  # The partitions whose end has not yet been seen.
+        config = {
+            "group.id": deployment.group("reader"),  # The client wants one. It is never joined or committed to.
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "isolation.level": "read_committed",
+            "fetch.wait.max.ms": 100,
+            "fetch.queue.backoff.ms": 10,  # The default rests for a second whenever the local queue is full.
+            "max.partition.fetch.bytes": 4 << 20,
+            "queued.max.messages.kbytes": 16 << 10,
+            "error_cb": self._trouble,
+        }
+        self._consumer = Consumer(connection.confluent() | config)
+        self._consumer.assign([TopicPartition(topic, partition, offset) for partition, offset in starts.items()])
+
+    def poll(self, seconds: float = 0.1) -> list[Message]:
+        """The next messages, if any come in this time. It rides out a broker's absence."""
+        messages = []
+        for message in self._consumer.consume(1000, seconds):
+            if (error := message.error()) is None:
+                messages.append(message)
+            elif error.code() == KafkaError._PARTITION_EOF:
+                self.unread.discard(message.partition())
+            elif error.fatal() or error.code() in _DENIED:
+                raise failure(f"read topic {self._topic}", error)
+            else:
+                self._trouble(error)
+        return messages
+
+    def to_end(self) -> Iterator[Message]:
+        """Every message up to each partition's end, which is its first transaction that is still open."""
+        heard = time.monotonic()
+        while self.unread:
+            if messages := self.poll(0.02):
+                yield from messages
+                heard = time.monotonic()
+            elif time.monotonic() > heard + TIMEOUT_SECONDS:
+                raise self._trouble.unreachable()
+            self._trouble.raise_if_refused()
+
+    def close(self) -> None:
+        self._consumer.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
