@@ -3,7 +3,9 @@
 import argparse
 import dataclasses
 import io
+import math
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 _SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|"}
@@ -65,3 +67,15 @@ def encoding(name: str) -> str:
 
 def _split(names: str) -> tuple[str, ...]:
     return tuple(name.strip() for name in names.split(",") if name.strip())
+
+
+def number_from(kind: type[int | float], least: float, most: float = math.inf) -> Callable[[str], float]:
+    """An argparse type for a number within bounds."""
+
+    def number(text: str) -> float:
+        if not least <= (value := kind(text)) <= most:
+            span = f"at least {least:g}" if most == math.inf else f"from {least:g} to {most:g}"
+            raise argparse.ArgumentTypeError(f"must be {span}, not {text}")
+        return value
+
+    return number
