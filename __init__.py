@@ -1,1 +1,37 @@
-"""A classifier for every Kafka key, each borrowing from the others."""
+"""A classifier for every Kafka key, each borrowing from the others.
+
+The names below need no broker. Each is imported when first used, so that importing the package costs nothing.
+"""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from .errors import CollstreamError
+    from .learning.paper.bayes import NaiveBayes
+    from .learning.paper.generators import sea, stagger
+    from .learning.paper.hoeffding import HoeffdingTree
+    from .learning.paper.similarity import concept_similarity
+
+_HOMES = {
+    "CollstreamError": "errors",
+    "HoeffdingTree": "learning.paper.hoeffding",
+    "NaiveBayes": "learning.paper.bayes",
+    "concept_similarity": "learning.paper.similarity",
+    "sea": "learning.paper.generators",
+    "stagger": "learning.paper.generators",
+}
+__all__ = ["CollstreamError", "HoeffdingTree", "NaiveBayes", "concept_similarity", "sea", "stagger"]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})
+
+
+# Hidden from type checkers, which would otherwise accept any misspelt name.
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(importlib.import_module(f".{_HOMES[name]}", __name__), name)

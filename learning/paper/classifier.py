@@ -1,0 +1,30 @@
+"""What the library's classifiers have in common."""
+
+import importlib.util
+from typing import TYPE_CHECKING, Any, Protocol
+
+from .records import Label, Record
+
+# River's metrics and pipelines take only subclasses of its Classifier. Nothing else here needs River.
+if not TYPE_CHECKING and importlib.util.find_spec("river"):
+    from river.base import Classifier as _Base
+else:
+    _Base = object
+
+
+class Model(Protocol):
+    """Anything that can stand in a pool. None means that it has no answer."""
+
+    def predict_one(self, x: Any, /) -> Any: ...
+
+
+class Classifier(_Base):
+    _supervised = _multiclass = True
+
+    def predict_proba_one(self, x: Record) -> dict[Label, float]:
+        raise NotImplementedError
+
+    def predict_one(self, x: Record) -> Label | None:
+        """The most probable class, or None if there is nothing to go by."""
+        shares = self.predict_proba_one(x)
+        return max(shares, key=shares.__getitem__, default=None)
