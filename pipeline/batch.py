@@ -1,0 +1,123 @@
+"""Records to answer and labels to learn, gathered for one call of the compiled code."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+import numpy as np
+import orjson
+
+from ..errors import RefusedError
+from ..learning.community import Community, Lesson, Outcome
+from ..learning.features import Features, RowBuilder
+from ..serializers.messages import Message, dump_features
+from ..serializers.packets import Source
+from ..serializers.predictions import Question, dump_predictions
+from ..serializers.waiting import Entry
+from .roster import Roster
+from .sampler import Sampler
+from .shelf import Shelf
+from .stage import Output, Tally
+
+
+@dataclass
+class Trace:
+    """What a backtest needs to know beside the predictions, by offset."""
+
+    reading: int = 0
+    answered: list[int] = field(default_factory=list)
+    truths: list[tuple[int, str, int]] = field(default_factory=list)  # The record, its label, and what was being read.
+
+
+class Batch:
+    def __init__(
+        self, community: Community, roster: Roster, shelf: Shelf, sampler: Sampler, tally: Tally, trace: Trace | None
+    ) -> None:
+        self._community, self._roster, self._shelf, self._sampler = community, roster, shelf, sampler
+        self._tally, self._trace = tally, trace
+        self.admit = community.admit
+        self._clear()
+
+    def _clear(self) -> None:
+        self._rows, self._slots, self._features = RowBuilder(), list[int](), list[Features]()
+        self._asked, self._questions = list[Entry](), list[Question]()
+        self._taught, self._lessons = list[Entry](), list[Lesson]()
+
+    def __len__(self) -> int:
+        return len(self._slots)
+
+    def ask(self, device: str, record: Message, source: Source, offset: int, time_ms: int, event_ms: int) -> Entry:
+        """Queue a record, or refuse it and change nothing. Its entry has the answer once the batch has run."""
+        features, id_ = record.features or {}, record.id
+        self._rows.add(features)
+        if record.label is not None:
+            try:
+                self.admit(device, record.label)
+            except RefusedError:
+                self._rows.drop_last()
+                raise
+        text = id_ if id_ is None or type(id_) is str else str(id_)
+        entry = Entry(device, text, dump_features(features), offset, time_ms, event_ms, None, len(self._slots))
+        self._slots.append(self._roster[device])
+        self._features.append(features)
+        self._asked.append(entry)
+        self._questions.append((id_, source, offset))
+        return entry
+
+    def teach(self, entry: Entry, label: str, windowed: bool = True) -> None:
+        """Queue an admitted label for a record."""
+        features = self._features[entry.memo] if isinstance(entry.memo, int) else orjson.loads(entry.body)
+        self._rows.add(features)
+        self._lessons.append(Lesson(len(self._slots), label, entry.memo, windowed))
+        self._slots.append(self._roster[entry.device])
+        self._features.append(features)
+        self._taught.append(entry)
+        if self._trace:
+            self._trace.truths.append((entry.offset, label, self._trace.reading))
+
+    def run(self) -> list[Output]:
+        if not self._slots:
+            return []
+        slots = np.array(self._slots, np.int32)
+        self._community.use(self._shelf.shared)
+        outcome = self._community.step(slots, self._rows.build(), self._features, self._lessons)
+        outputs = [self._answer(slots, outcome)] if self._asked else []
+        if self._taught:
+            self._grade(slots, outcome)
+        self._clear()
+        self._roster.trim()
+        return outputs
+
+    def _answer(self, slots: np.ndarray, outcome: Outcome) -> Output:
+        asked = self._asked
+        events = np.array([entry.memo for entry in asked])
+        names = [*outcome.classes, None]
+        labels = [names[answer] for answer in outcome.answers[events].tolist()]
+        models = [outcome.models[event] for event in events.tolist()]
+        memos = outcome.memos[events]
+        for entry, label, memo in zip(asked, labels, memos.view(f"V{memos.shape[1]}").ravel().tolist(), strict=True):
+            entry.label, entry.memo = label, memo
+        self._roster.count_records(slots[events], [entry.time_ms for entry in asked])
+        self._count_answers(models, labels)
+        if self._trace:
+            self._trace.answered += [entry.offset for entry in asked]
+        shares, drift = outcome.probabilities[events], outcome.drift[events].tolist()
+        values = dump_predictions(self._questions, labels, outcome.classes, shares, models, drift)
+        return Output("predictions", [entry.device.encode() for entry in asked], values)
+
+    def _count_answers(self, models: list[str], labels: list[str | None]) -> None:
+        self._tally["records_total",] += len(models)
+        if unanswered := labels.count(None):
+            self._tally["answers_total", "none"] += unanswered
+            models = [model for model, label in zip(models, labels, strict=True) if label is not None]
+        for model, count in Counter(models).items():
+            self._tally["answers_total", model if model.startswith("fleet:") else model.partition(":")[0]] += count
+
+    def _grade(self, slots: np.ndarray, outcome: Outcome) -> None:
+        right = []
+        for entry, lesson, hint in zip(self._taught, self._lessons, outcome.hints, strict=True):
+            right.append(entry.label == lesson.label)
+            self._tally["scored_total", lesson.label, "right" if right[-1] else "wrong"] += 1
+            self._sampler.add(entry.device, entry.body, lesson.label, hint)
+        self._roster.count_labels(slots[[lesson.event for lesson in self._lessons]], right)
+        self._tally["labels_total",] += len(right)
+        self._tally["drift_flags_total",] += outcome.drifted

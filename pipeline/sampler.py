@@ -1,0 +1,73 @@
+"""The labelled records on their way to the fleet's models."""
+
+import random
+from collections import Counter
+from typing import NamedTuple
+
+import orjson
+
+from ..learning.learner import Example
+from ..serializers.examples import dump_examples
+from .stage import Output, Tally
+
+_BURST_SECONDS, _FAIR_LABELS, _BYTES_PER_LABEL = 20, 64, 4096
+
+
+class _Labelled(NamedTuple):
+    luck: float
+    device: str
+    features: bytes
+    label: str
+    hint: bytes
+
+    @property
+    def cost(self) -> int:
+        return 1 + len(self.features) // _BYTES_PER_LABEL
+
+
+class Sampler:
+    """One agent reads the labels of every partition, so each partition passes on only so many a second.
+
+    Past that it takes a sample, blind to class so that shares stay true, and thinner for the devices that flood it.
+    """
+
+    def __init__(self, labels_per_second: float, seed: int, tally: Tally) -> None:
+        self._per_second, self._random, self._tally = labels_per_second, random.Random(seed).random, tally
+        self._allowance = self._burst = max(1000.0, labels_per_second * _BURST_SECONDS)
+        self._labelled: list[_Labelled] = []
+        self._sent_by = Counter[str]()
+        self._cost, self._published_ms = 0, 0
+
+    def add(self, device: str, features: bytes, label: str, hint: bytes) -> None:
+        self._labelled.append(labelled := _Labelled(self._random(), device, features, label, hint))
+        self._sent_by[device] += 1
+        self._cost += labelled.cost
+        if self._cost > 2 * self._burst:
+            self._thin(self._burst)
+
+    def forget(self, device: str) -> None:
+        if self._sent_by.pop(device, 0):
+            self._labelled = [labelled for labelled in self._labelled if labelled.device != device]
+
+    def publish(self, now_ms: int) -> list[Output]:
+        earned = max(0, now_ms - self._published_ms) / 1000 * self._per_second
+        self._allowance, self._published_ms = min(self._burst, self._allowance + earned), now_ms
+        if self._cost > self._allowance:
+            self._thin(self._allowance)
+        examples = [Example(e.device, orjson.loads(e.features), e.label, e.hint) for e in self._labelled]
+        self._allowance -= self._cost
+        self._labelled, self._sent_by, self._cost = [], Counter(), 0
+        self._tally["examples_total", "sent"] += len(examples)
+        values = dump_examples(examples) if examples else []
+        return [Output("examples", [None] * len(values), values, partition=0)] if values else []
+
+    def _thin(self, allowance: float) -> None:
+        ranks = [labelled.luck * max(_FAIR_LABELS, self._sent_by[labelled.device]) for labelled in self._labelled]
+        kept, self._cost = [], 0
+        for place in sorted(range(len(ranks)), key=ranks.__getitem__):
+            if self._cost >= allowance:
+                break
+            kept.append(place)
+            self._cost += self._labelled[place].cost
+        self._tally["examples_total", "sampled_out"] += len(ranks) - len(kept)
+        self._labelled = [self._labelled[place] for place in sorted(kept)]
