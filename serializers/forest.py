@@ -1,0 +1,45 @@
+"""A forest as bytes."""
+
+import numpy as np
+
+from ..learning.forest.columns import MOST_CUTS, MOST_NUMBERS, MOST_TOKENS, Columns
+from ..learning.forest.model import LEAF, MOST_TREES, Forest, Trees
+from .frames import Format
+
+FOREST = Format("a forest", b"CSRF", 1, compressed=True, most_bytes=16 << 20)
+
+
+def dump_forest(forest: Forest) -> bytes:
+    columns = forest.columns
+    return FOREST.pack(
+        {"classes": forest.classes},
+        keys=columns.keys,
+        cut_counts=columns.cut_counts,
+        cuts=columns.cuts,
+        scales=forest.scales,
+        **forest.trees._asdict(),
+    )
+
+
+def load_forest(data: bytes) -> Forest:
+    frame = FOREST.unpack(data)
+    classes = frame.texts("classes")
+    frame.require(classes and len(set(classes)) == len(classes), "its classes are none, or repeat")
+    keys = frame.array("keys", np.uint32, None)
+    frame.require(len(keys) <= MOST_NUMBERS + MOST_TOKENS, "it has too many columns")
+    cut_counts = frame.array("cut_counts", np.uint8, len(keys), most=MOST_CUTS)
+    cuts = frame.array("cuts", np.float64, int(cut_counts.sum()))
+    spans = frame.array("spans", np.uint8, None)
+    nodes, is_leaf = len(spans), spans == LEAF
+    trees = Trees(
+        frame.array("roots", np.uint32, None, most=nodes - 1),
+        frame.array("columns", np.uint16, nodes, most=max(0, len(keys) - 1)),
+        frame.array("lows", np.uint8, nodes, most=1),
+        spans,
+        frame.array("lefts", np.uint32, nodes, most=nodes - 1),
+        frame.array("shares", np.uint16, int(is_leaf.sum()), len(classes)),
+    )
+    frame.require(0 < len(trees.roots) <= MOST_TREES and is_leaf.any(), "it has no trees, or too many")
+    frame.require((trees.lefts[~is_leaf] < nodes - 1).all(), "a node lacks its right child")
+    scales = frame.array("scales", np.float32, len(classes), least=1e-13, most=1)
+    return Forest(classes, Columns(keys, cut_counts, cuts), trees, scales)
