@@ -63,18 +63,17 @@ class Driver:
         self._iusds = IusdsStage(options, table("iusds"), self.tally)
         self._trainer = TrainerStage(table("trainer"), self.tally)
         self._offset = self._records = self._checkpoints = 0
-        self._due_records, self._timed = lag_records, False
+        self._due_offset, self._timed = lag_records, False
         self._predictions, self._dead_letters = list[tuple[bytes, bytes]](), list[tuple[int, str]]()
         self._deliver(self._router.heartbeat([_SOURCE], {}))
 
     def send(self, messages: Sequence[Incoming]) -> Results:
         at = 0
         while at < len(messages):
-            # No more records than messages can come of these, so a checkpoint falls on its exact record.
-            part = messages[at : at + self._due_records - self._records]
+            part = messages[at : at + self._due_offset - self._offset]
             self._route(part)
             at += len(part)
-            if self._records >= self._due_records:
+            if self._offset >= self._due_offset:
                 self.checkpoint()
         return self._results()
 
@@ -102,7 +101,9 @@ class Driver:
         self._deliver(self._trainer.publish(now_ms))
         if sum(stage.unsaved_bytes() for stage in self._stages()) > _MOST_UNSAVED_BYTES or not self._checkpoints % 256:
             self._save()
-        self._due_records = self._records + max(self._lag_records, min(self._records // 100, _MOST_LAG_RECORDS))
+        lag_records = max(self._lag_records, min(self._records // 100, _MOST_LAG_RECORDS))
+        messages_per_record = min(2, (self._offset + 1) / (self._records + 1))  # Late labels are messages too.
+        self._due_offset = self._offset + round(lag_records * messages_per_record)
 
     def finish(self) -> Results:
         """End every wait. Nothing can be sent afterwards."""
@@ -158,7 +159,7 @@ class Driver:
             self._lag_records,
             self._offset,
             self._records,
-            self._due_records,
+            self._due_offset,
             self._checkpoints,
         )
         write_backtest(file, {"settings": settings, "numbers": numbers}, self._scratch.rows())
@@ -178,5 +179,5 @@ class Driver:
             JoinOptions.from_environment(settings),
         )
         driver = cls(options, numbers[0], numbers[1], rows)
-        driver._offset, driver._records, driver._due_records, driver._checkpoints = numbers[2:]
+        driver._offset, driver._records, driver._due_offset, driver._checkpoints = numbers[2:]
         return driver

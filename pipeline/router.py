@@ -2,7 +2,6 @@
 
 import functools
 import operator
-import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 
@@ -12,15 +11,12 @@ from ..serializers.messages import MOST_MESSAGE_BYTES, Parser, too_large
 from ..serializers.packets import Heartbeat, Packet, Source, dump_packet
 from ..serializers.waiting import Origin
 from .letters import DeadLetters
+from .partitioning import partition_of
 from .stage import Output, Tally
 
 # A source has reached the earliest of its last few timestamps, so that a wild one moves no clock.
 _TRUSTED_AFTER = 8
 _PACKET_BYTES, _MOST_KNOWN_KEYS = 512 << 10, 200_000
-
-
-def partition_of(device: str, partitions: int) -> int:
-    return zlib.crc32(device.encode()) % partitions
 
 
 class Router:

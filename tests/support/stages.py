@@ -1,0 +1,92 @@
+"""One partition's router and devices stage, with a clock that the test turns."""
+
+from collections import Counter
+
+import orjson
+
+from collstream.pipeline.batch import Trace
+from collstream.pipeline.devices import DevicesStage
+from collstream.pipeline.inspection import activity_in, device_in
+from collstream.pipeline.options import JoinOptions, Layout, Options
+from collstream.pipeline.router import Router
+from collstream.pipeline.scratch import Scratch
+from collstream.pipeline.shelf import Shelf
+from collstream.serializers.packets import MOST_TIME_MS, Source
+
+START, DAY = 1_700_000_000, 86_400
+RECORDS, LABELS = Source("readings", 0, "a", "own"), Source("findings", 0, "b", "labels")
+
+
+class Bench:
+    """Times are seconds after START."""
+
+    def __init__(self, sources=(RECORDS,), layout=None, **join):
+        self.options = Options(layout=layout or Layout(), join=JoinOptions(**join))
+        self.sources, self.scratch, self.tally, self.trace = sources, Scratch(), Counter(), Trace()
+        self.router, self.offsets = Router(self.options.layout, 1, self.tally), Counter()
+        self.predictions, self.letters = [], []
+        self.start()
+        self.deliver(self.router.heartbeat(sources, {}))
+
+    def start(self):
+        tables = self.scratch.table("state"), self.scratch.table("waiting")
+        self.stage = DevicesStage(self.options, 0, 1, *tables, Shelf(self.tally), self.tally, self.trace)
+
+    def restart(self):
+        self.stage.save()
+        self.start()
+
+    def route(self, messages, source=RECORDS, now=None):
+        """Each message is (seconds, device, body)."""
+        offsets = range(self.offsets[source], self.offsets[source] + len(messages))
+        self.offsets[source] = offsets.stop
+        times = [round((START + seconds) * 1000) for seconds, _, _ in messages]
+        keys = [device.encode() if isinstance(device, str) else device for _, device, _ in messages]
+        values = [orjson.dumps(body) if isinstance(body, dict) else body for _, _, body in messages]
+        return self.router.route(
+            source, offsets, times, keys, values, MOST_TIME_MS if now is None else (START + now) * 1000
+        )
+
+    def send(self, *messages, source=RECORDS, now=None):
+        self.deliver(self.route(messages, source, now))
+
+    def idle(self, seconds, sources=None):
+        self.deliver(
+            self.router.heartbeat(self.sources, dict.fromkeys(sources or self.sources, (START + seconds) * 1000))
+        )
+        while self.stage.behind:
+            self.deliver(self.stage.process([]))
+
+    def deliver(self, outputs):
+        for output in outputs:
+            if output.topic == "by-device":
+                self.deliver(self.stage.process(output.values))
+            elif output.topic == "predictions":
+                self.predictions += map(orjson.loads, output.values)
+            else:
+                self.letters += zip(output.keys, output.values, output.headers, strict=True)
+
+    @property
+    def learned(self):
+        """(offset of the record, label), in the order learned."""
+        return [(offset, label) for offset, label, _ in self.trace.truths]
+
+    def gauge(self, *name):
+        return dict(self.stage.gauges())[name]
+
+    def counts(self):
+        self.stage.save()
+        rows = {device_in(key): row for key, row in self.scratch.table("state").scan(b"")}
+        return {device: activity_in(row)[:2] for device, row in rows.items() if device}
+
+
+def record(seconds, id_=None, device="pump", label=None, **features):
+    return seconds, device, {"id": id_, "features": features or {"heat": seconds % 7}, "label": label}
+
+
+def label(seconds, id_, text, device="pump"):
+    return seconds, device, {"id": id_, "label": text}
+
+
+def span(seconds, first, last, text, device="pump"):
+    return seconds, device, {"label": text, "from": START + first, "to": START + last}
