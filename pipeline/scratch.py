@@ -9,22 +9,22 @@ Row = tuple[str, bytes, bytes]  # Table, key and value.
 
 class Scratch:
     def __init__(self, rows: Iterable[Row] = ()) -> None:
-        self._database = sqlite3.connect("", check_same_thread=False)  # SQLite's name for a file that deletes itself.
-        weakref.finalize(self, self._database.close)
-        self._database.execute("PRAGMA journal_mode = OFF")
-        self._database.execute("CREATE TABLE rows (name TEXT, key BLOB, value BLOB, PRIMARY KEY (name, key))")
-        self._database.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?, ?)", rows)
+        self.database = sqlite3.connect("", check_same_thread=False)  # SQLite's name for a file that deletes itself.
+        weakref.finalize(self, self.database.close)
+        self.database.execute("PRAGMA journal_mode = OFF")
+        self.database.execute("CREATE TABLE rows (name TEXT, key BLOB, value BLOB, PRIMARY KEY (name, key))")
+        self.database.executemany("INSERT OR REPLACE INTO rows VALUES (?, ?, ?)", rows)
 
     def table(self, name: str) -> "ScratchTable":
-        return ScratchTable(self._database, name)
+        return ScratchTable(self, name)
 
     def rows(self) -> Iterator[Row]:
-        return self._database.execute("SELECT name, key, value FROM rows ORDER BY name, key")
+        return self.database.execute("SELECT name, key, value FROM rows ORDER BY name, key")
 
 
 class ScratchTable:
-    def __init__(self, database: sqlite3.Connection, name: str) -> None:
-        self._execute, self._name = database.execute, name
+    def __init__(self, scratch: Scratch, name: str) -> None:
+        self._scratch, self._execute, self._name = scratch, scratch.database.execute, name
 
     def get(self, key: bytes) -> bytes | None:
         row = self._execute("SELECT value FROM rows WHERE name = ? AND key = ?", (self._name, key)).fetchone()
