@@ -57,7 +57,7 @@ class NaiveBayes(Classifier):
         self,
         count: int | None = None,
         threshold: float = 0,
-        measure: Literal["information_gain", "chi_squared"] = "information_gain",
+        measure: Literal["gain", "chi2"] = "gain",
     ) -> Self:
         """A smaller copy to share, with the `count` most relevant features that reach `threshold` (section 5.7).
 

@@ -7,7 +7,7 @@ from ...errors import RefusedError
 from .classifier import Classifier
 from .counts import Counts, Split
 from .records import Label, Observation, Record, observe
-from .relevance import INFORMATION_GAIN
+from .relevance import GAIN
 
 MOST_LEAVES = 10_000
 
@@ -81,7 +81,7 @@ class HoeffdingTree(Classifier):
 
     def _try_split(self, leaf: _Node, records: int) -> None:
         # Information gain would favour an identifier, which has about a branch for each record.
-        splits = (split for split in leaf.counts.splits(INFORMATION_GAIN) if len(split.branches) <= max(records / 5, 2))
+        splits = (split for split in leaf.counts.splits(GAIN) if len(split.branches) <= max(records / 5, 2))
         if not (ranked := heapq.nlargest(2, splits, key=lambda split: split.relevance)):
             return
         best, labels = ranked[0], leaf.counts.classes

@@ -11,7 +11,7 @@ from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB
 from collstream import CollstreamError, HoeffdingTree, NaiveBayes, concept_similarity, sea, stagger
 from collstream.learning.paper import counts, hoeffding
 from collstream.learning.paper.records import observe
-from collstream.learning.paper.relevance import CHI_SQUARED, INFORMATION_GAIN, relevance
+from collstream.learning.paper.relevance import CHI2, GAIN, relevance
 
 WORDS = [f"w{number}" for number in range(30)]
 
@@ -70,7 +70,7 @@ def test_a_window_recovers_from_a_wild_value():
     assert accuracy(model, sea(500, seed=2)) > 0.88
 
 
-@pytest.mark.parametrize("measure", ["information_gain", "chi_squared"])
+@pytest.mark.parametrize("measure", ["gain", "chi2"])
 def test_selecting_features_equals_training_on_those_alone(measure):
     stream = list(stagger(500, concepts=[1]))
     whole = trained(NaiveBayes(), stream)
@@ -92,10 +92,8 @@ def test_selecting_words():
 def test_relevance_agrees_with_scipy_and_scikit_learn(seed):
     table = np.random.default_rng(seed).integers(1, 30, (4, 3))
     padded = np.pad(table, 1).astype(float)
-    assert relevance(padded, INFORMATION_GAIN) == pytest.approx(
-        mutual_info_score(None, None, contingency=table) / math.log(2)
-    )
-    assert relevance(padded, CHI_SQUARED) == pytest.approx(chi2_contingency(table).statistic / table.sum())
+    assert relevance(padded, GAIN) == pytest.approx(mutual_info_score(None, None, contingency=table) / math.log(2))
+    assert relevance(padded, CHI2) == pytest.approx(chi2_contingency(table).statistic / table.sum())
 
 
 def test_a_tree_learns_what_naive_bayes_cannot():
