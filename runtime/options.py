@@ -10,7 +10,7 @@ from ..settings import Settings, setting
 class WorkerOptions(Settings):
     """The worker."""
 
-    data_dir: Path = setting(
+    data_dir: Path = setting(  # noqa: RUF009
         Path("~/.local/share/collstream").expanduser(), "where local copies of the state are kept; workers may share it"
     )
     checkpoint_seconds: float = setting(5.0, "how often state, chunks and models are committed", least=0.1, most=600)

@@ -1,0 +1,38 @@
+"""The devices agent: answers records, joins their labels, and learns."""
+
+from pathlib import Path
+
+from faust.types import StreamT
+
+from ..pipeline.devices import DevicesStage
+from ..pipeline.options import Options
+from ..pipeline.shelf import Shelf
+from ..pipeline.stage import Table
+from ..runtime.app import App
+from ..runtime.batches import Batch
+from ..runtime.host import Host
+from ..runtime.leases import Leases
+
+
+def devices_app(host: Host, options: Options, folder: Path, shelf: Shelf) -> App:
+    app, deployment = App(host, "devices", folder, batch_bytes=1 << 20), host.deployment
+
+    def make_stage(partition: int, state: Table, waiting: Table) -> DevicesStage:
+        return DevicesStage(options, partition, deployment.partitions, state, waiting, shelf, host.tally)
+
+    app.duty = leases = Leases(app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage)
+
+    @app.agent(app.raw_topic(deployment.topic("by-device")))
+    async def answer(stream: StreamT[Batch]) -> None:
+        async for batch in app.batches(stream):
+            # Devices are placed as Java places keys. So in a topic of the same width all of these answers share a
+            # partition, and naming it halves the cost of sending them.
+            alike = host.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
+            host.outbox.send(
+                output._replace(partition=batch.input.tp.partition)
+                if alike and output.topic == "predictions"
+                else output
+                for output in leases.process(batch)
+            )
+
+    return app

@@ -1,0 +1,24 @@
+"""The IUSDS agent: from labelled examples to balanced chunks, and the fleet's online models."""
+
+from pathlib import Path
+
+from faust.types import StreamT
+
+from ..pipeline.iusds import IusdsStage
+from ..pipeline.options import Options
+from ..runtime.app import App
+from ..runtime.batches import Batch
+from ..runtime.host import Host
+from ..runtime.leases import Leases
+
+
+def iusds_app(host: Host, options: Options, folder: Path) -> App:
+    app = App(host, "iusds", folder, batch_bytes=32 << 10)
+    app.duty = leases = Leases(app, [app.raw_table("iusds-state")], lambda _, t: IusdsStage(options, t, host.tally))
+
+    @app.agent(app.raw_topic(host.deployment.topic("examples")))
+    async def balance(stream: StreamT[Batch]) -> None:
+        async for batch in app.batches(stream):
+            host.outbox.send(leases.process(batch))
+
+    return app

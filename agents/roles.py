@@ -1,0 +1,48 @@
+"""A worker's roles, put together."""
+
+import asyncio
+from collections.abc import Sequence
+
+from ..pipeline.options import Options
+from ..pipeline.shelf import Shelf
+from ..pipeline.stage import Tally
+from ..pipeline.warm import compile_kernels
+from ..runtime.app import App
+from ..runtime.broadcast import follow
+from ..runtime.folder import claim_folder
+from ..runtime.host import Host
+from ..runtime.options import WorkerOptions
+from ..runtime.web import serve
+from ..runtime.worker import Worker
+from ..topics.connection import Connection
+from ..topics.deployment import Deployment
+from .devices import devices_app
+from .iusds import iusds_app
+from .metrics import CONTENT_TYPE, Metrics
+from .router import router_app
+from .trainer import trainer_app
+
+
+async def run_roles(
+    roles: Sequence[str], connection: Connection, deployment: Deployment, settings: WorkerOptions, options: Options
+) -> None:
+    tally = Tally()
+    worker, shelf = Worker(connection, deployment, settings, tally), Shelf(tally)
+    metrics = Metrics(tally, lambda: [*worker.gauges(), *shelf.gauges()])
+    await serve(settings, metrics.render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
+    folders = {role: claim_folder(settings.data_dir / deployment.name, role) for role in roles}
+
+    async def build(host: Host) -> list[App]:
+        # Before any group is joined: a member that stopped to compile would be taken for dead.
+        await asyncio.to_thread(compile_kernels, options)
+        apps = []
+        if folder := folders.get("devices"):
+            await follow(host, "models", shelf.receive)
+            apps += [router_app(host, options, folder), devices_app(host, options, folder, shelf)]
+        if folder := folders.get("iusds"):
+            apps.append(iusds_app(host, options, folder))
+        if folder := folders.get("trainer"):
+            apps.append(trainer_app(host, folder))
+        return apps
+
+    await worker.run(build)

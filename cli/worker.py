@@ -1,0 +1,58 @@
+"""Run one Faust worker. Start more, on any machine, to share the work. SIGTERM checkpoints and exits 0."""
+
+import argparse
+import asyncio
+import logging
+import os
+import signal
+import sys
+import traceback
+from typing import NoReturn
+
+from ..errors import CollstreamError
+from ..learning.options import LearningOptions
+from ..pipeline.options import JoinOptions, Layout, Options
+from ..runtime.options import WorkerOptions
+from ..topics.connection import Connection
+from ..topics.deployment import ROLES, Deployment
+from .flags import add_settings, read_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("role", nargs="?", choices=ROLES, help="run only this role (default: all three)")
+    add_settings(parser, Connection, Deployment, WorkerOptions, Layout, JoinOptions, LearningOptions)
+
+
+def run(args: argparse.Namespace) -> NoReturn:
+    signal.signal(signal.SIGTERM, lambda *_: _exit(0))  # Until the worker takes over, there is nothing to save.
+    connection, deployment = read_settings(args, Connection), read_settings(args, Deployment)
+    settings = read_settings(args, WorkerOptions)
+    options = Options(*(read_settings(args, group) for group in (LearningOptions, Layout, JoinOptions)))
+    _set_up_logging()
+    from ..agents.roles import run_roles  # Faust is slow to load, and --help or a wrong setting should not wait.
+
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    try:
+        loop.run_until_complete(
+            run_roles([args.role] if args.role else ROLES, connection, deployment, settings, options)
+        )
+    except (CollstreamError, OSError) as error:
+        print(f"collstream: {error}", file=sys.stderr)
+        _exit(1)
+    except Exception:
+        traceback.print_exc()
+        _exit(1)
+    _exit(0)
+
+
+def _set_up_logging() -> None:
+    logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
+    logging.getLogger("collstream").setLevel(logging.INFO)
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It calls every retry an error, ten times a second.
+
+
+def _exit(status: int) -> NoReturn:
+    """Without waiting for threads: one may be compiling, or calling a broker that has gone."""
+    sys.stderr.flush()
+    os._exit(status)

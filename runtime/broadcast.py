@@ -1,0 +1,29 @@
+"""A topic that every worker reads whole. A Faust GlobalTable goes stale or hangs, so a plain reader follows it."""
+
+import asyncio
+import threading
+from collections.abc import Callable
+
+from ..topics.reader import Reader
+from .host import Host
+
+
+async def follow(host: Host, kind: str, receive: Callable[[bytes | None, bytes | None], None]) -> None:
+    """Pass each committed message to `receive`, on a thread of its own. Returns once it has reached the end."""
+    loop, topic, reached = asyncio.get_running_loop(), host.deployment.topic(kind), asyncio.Event()
+
+    def read() -> None:
+        try:
+            partitions = range(host.cluster.topics[topic].partitions)
+            reader, behind = Reader(host.connection, host.deployment, topic, partitions), True
+            while True:
+                for message in reader.poll():
+                    receive(message.key(), message.value())
+                if behind and not reader.unread:
+                    behind = False
+                    loop.call_soon_threadsafe(reached.set)
+        except Exception as error:
+            loop.call_soon_threadsafe(host.tasks.fail, error)
+
+    threading.Thread(target=read, name=kind, daemon=True).start()
+    await reached.wait()

@@ -1,0 +1,54 @@
+"""The checkpoint. This is the only place that decides in what order things become durable."""
+
+import asyncio
+from concurrent.futures import Executor
+from dataclasses import dataclass
+
+from ..pipeline.stage import Stage
+from ..serializers.bookmarks import Cursor, dump_cursor
+from .host import now_ms
+from .outbox import Outbox
+from .table import WriteBackTable
+from .transactions import Committer
+
+# Kafka forgets a transactional id that is not used, and a local copy's age counts from its last checkpoint.
+_MOST_IDLE_MS = 3_600_000
+
+
+@dataclass
+class Tenure:
+    """All that the owner of a partition has. After any failure it is thrown away whole."""
+
+    committer: Committer
+    tables: list[WriteBackTable]
+    stage: Stage
+    cursor: Cursor | None  # As last committed.
+    committed_ms: int
+
+    def unsaved_bytes(self) -> int:
+        return self.stage.unsaved_bytes() + sum(table.changed_bytes for table in self.tables)
+
+
+async def checkpoint(tenure: Tenure, cursor: Cursor, outbox: Outbox, thread: Executor, *, always: bool = False) -> bool:
+    """Commit the state, which must be as of `cursor`. Returns False if there was nothing new to commit."""
+    run, began_ms = asyncio.get_running_loop().run_in_executor, now_ms()
+
+    # 1. State and cursor become bytes with no await between, so that they agree. Then the stage works on.
+    outputs = tenure.stage.publish(began_ms)
+    tenure.stage.save()
+    changed = cursor != tenure.cursor or any(o.values for o in outputs) or any(t.changed for t in tenure.tables)
+    if not (changed or always or began_ms > tenure.committed_ms + _MOST_IDLE_MS):
+        return False
+    rows = {table.database.changelog: table.seal(dump_cursor(cursor)) for table in tenure.tables}
+
+    # 2. Once the cursor has passed a message, nothing would send its prediction or dead letter again.
+    await outbox.acknowledged()
+
+    # 3. The rows, the cursor and what the next agent reads are committed together or not at all.
+    offsets = await run(thread, tenure.committer.commit, rows, outputs)
+
+    # 4. The local copy comes last, so that it is never ahead of Kafka.
+    for table in tenure.tables:
+        await run(thread, table.store, offsets[table.database.changelog] + 1, began_ms)
+    tenure.cursor, tenure.committed_ms = cursor, began_ms
+    return True

@@ -1,0 +1,74 @@
+"""A partition's transactional producer. Its calls block."""
+
+import contextlib
+from collections.abc import Iterator, Mapping, Sequence
+
+from confluent_kafka import KafkaError, KafkaException, Message, Producer
+
+from ..errors import CollstreamError
+from ..pipeline.stage import Output
+from ..topics.connection import Connection
+from ..topics.deployment import Deployment
+from .outbox import PRODUCER_CONFIG, produce
+from .table import Rows
+
+# A dead worker's open transaction blocks the next agent for this long.
+TRANSACTION_SECONDS = 30
+_PERMANENT = (
+    KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED,
+    KafkaError.TOPIC_AUTHORIZATION_FAILED,
+    KafkaError.CLUSTER_AUTHORIZATION_FAILED,
+    KafkaError.INVALID_TRANSACTION_TIMEOUT,
+    KafkaError.MSG_SIZE_TOO_LARGE,
+    KafkaError.RECORD_LIST_TOO_LARGE,
+    KafkaError.INVALID_RECORD,
+)
+
+
+class LostError(Exception):
+    """A transaction failed, or may have. Either way the changelog knows what holds."""
+
+
+class Committer:
+    def __init__(self, connection: Connection, deployment: Deployment, group: str, partition: int) -> None:
+        """Fences every earlier owner of the partition, and ends any transaction that one left open."""
+        self._deployment, self._partition, self._id = deployment, partition, f"{group}-{partition}"
+        config = {
+            "transactional.id": self._id,
+            "transaction.timeout.ms": 1000 * TRANSACTION_SECONDS,
+            "compression.type": "lz4",
+            "retry.backoff.ms": 20,
+        }
+        self._producer = Producer(connection.confluent() | PRODUCER_CONFIG | config)
+        with self._failing():
+            self._producer.init_transactions(TRANSACTION_SECONDS)
+
+    def commit(self, rows: Mapping[str, Rows], outputs: Sequence[Output] = ()) -> dict[str, int]:
+        """Commit rows, by changelog, and outputs as one. Returns the offset of each changelog's last row."""
+        offsets: dict[str, int] = {}
+
+        def note(error: KafkaError | None, message: Message) -> None:
+            if not error:  # An error fails the commit.
+                offsets[message.topic() or ""] = message.offset() or 0
+
+        with self._failing():
+            self._producer.begin_transaction()
+            for changelog, changed in rows.items():
+                produce(self._producer, changelog, list(changed), list(changed.values()), None, self._partition, note)
+            for output in outputs:
+                produce(self._producer, self._deployment.topic(output.topic), *output[1:])
+            self._end()
+        return offsets
+
+    def _end(self) -> None:
+        self._producer.commit_transaction(TRANSACTION_SECONDS)
+
+    @contextlib.contextmanager
+    def _failing(self) -> Iterator[None]:
+        try:
+            yield
+        except KafkaException as exception:
+            error: KafkaError = exception.args[0]
+            if error.code() in _PERMANENT:
+                raise CollstreamError(f"cannot commit as {self._id}: {error.str()}") from None
+            raise LostError(error.str()) from None

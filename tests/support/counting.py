@@ -1,0 +1,110 @@
+"""The real router and runtime around a stage that only counts. It starts quickly, and its state is easy to read.
+
+Run as a script, it is a worker. A message of the form b"!order" makes the stage misbehave.
+"""
+
+import json
+import os
+import sys
+import types
+from collections import Counter
+
+from collstream.pipeline.stage import MOST_ROW_BYTES, Output, Tally
+from collstream.serializers.packets import Packet, load_packet
+
+COMMAND = (sys.executable, "-P", __file__)
+ROW_BYTES = 1 << 20
+
+
+class CountingStage:
+    def __init__(self, partition, counts, spare):
+        self.counts, self.spare = counts, spare
+        self.seen = {key[5:].decode(): int(value) for key, value in counts.scan(b"seen/")}
+
+    def process(self, values):
+        answers = []
+        for packet in map(load_packet, values):
+            if isinstance(packet, Packet):
+                for offset, device, value in zip(packet.offsets, packet.devices, packet.values, strict=True):
+                    if offset > self.seen.get(packet.source.name, -1):
+                        self.seen[packet.source.name], key = offset, b"count/" + device.encode()
+                        self.counts.put(key, b"%d" % (int(self.counts.get(key) or 0) + 1))
+                        self.obey(device, value)
+                        answers.append((device.encode(), value))
+        return [Output("predictions", *zip(*answers, strict=True))] if answers else []
+
+    def obey(self, device, value):
+        if value == b"!raise" and os.environ.get("COLLSTREAM_BUGGY"):
+            raise ZeroDivisionError("half a batch")
+        if value == b"!oversize":
+            self.spare.put(b"too-large", bytes(MOST_ROW_BYTES))
+        if value == b"!swell":
+            self.spare.put(device.encode(), os.urandom(ROW_BYTES))
+        if value == b"!read":
+            self.spare.get(device.encode())
+
+    def publish(self, now_ms):
+        return []
+
+    def save(self):
+        for name, offset in self.seen.items():
+            if self.counts.get(key := b"seen/" + name.encode()) != b"%d" % offset:
+                self.counts.put(key, b"%d" % offset)
+
+    def unsaved_bytes(self):
+        return 0
+
+    def gauges(self):
+        return []
+
+
+def committed(site) -> Counter:
+    """Each device's count, as Kafka has it."""
+    rows = {message.key(): message.value() for message in site.read("devices-state")}
+    return Counter({key[6:].decode(): int(value) for key, value in rows.items() if key.startswith(b"count/") and value})
+
+
+def traffic(count, first=0, devices=20):
+    return [(f"d{number % devices}", json.dumps({"id": number})) for number in range(first, first + count)]
+
+
+def tally_of(messages) -> Counter:
+    return Counter(key for key, _ in messages)
+
+
+async def run_counting(_, connection, deployment, settings, options):
+    from collstream.agents.metrics import CONTENT_TYPE, Metrics
+    from collstream.agents.router import router_app
+    from collstream.runtime.app import App
+    from collstream.runtime.folder import claim_folder
+    from collstream.runtime.leases import Leases
+    from collstream.runtime.web import serve
+    from collstream.runtime.worker import Worker
+
+    tally = Tally()
+    worker = Worker(connection, deployment, settings, tally)
+    render = Metrics(tally, worker.gauges).render
+    await serve(settings, render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
+    folder = claim_folder(settings.data_dir / deployment.name, "devices")
+
+    async def build(host):
+        app = App(host, "devices", folder, batch_bytes=1 << 20)
+        app.duty = leases = Leases(
+            app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], CountingStage
+        )
+
+        @app.agent(app.raw_topic(deployment.topic("by-device")))
+        async def count(stream):
+            async for batch in app.batches(stream):
+                host.outbox.send(leases.process(batch))
+
+        return [router_app(host, options, folder), app]
+
+    await worker.run(build)
+
+
+if __name__ == "__main__":
+    from collstream.cli.main import main
+
+    sys.modules["collstream.agents.roles"] = types.SimpleNamespace(run_roles=run_counting)
+    main(["worker"])
