@@ -45,6 +45,7 @@ CATALOGUE = {
         "Rows that each step of IUSDS removed.", {"step": ("noise", "outliers", "weak_ranges", "random")}
     ),
     "forests_trained_total": Metric("Forests trained."),
+    "messages_skipped_total": Metric("Bad messages on the examples and training topics.", {"agent": _AGENTS[1:]}),
     "models_published_total": Metric("Models sent to the models topic.", {"kind": _KINDS}),
     "models_received_total": Metric("Models read from the models topic.", {"kind": _KINDS}),
     "models_skipped_total": Metric("Messages on the models topic that could not be used.", {"reason": ()}),

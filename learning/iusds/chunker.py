@@ -1,0 +1,137 @@
+"""Cuts a stream of labelled records into chunks, and balances each with IUSDS."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from ..features import Features, encode
+from ..forest.history import MOST_CLASSES
+from .attributes import of_rows
+from .sampling import STEPS, target_rows, undersample
+
+LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS, MOST_CHUNK_BYTES, MOST_RECORD_BYTES = 20, 3000, 512 << 10, 256 << 10
+CARRY_ROWS, MOST_CARRY_BYTES, MOST_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000
+# For each row that a chunk may hold: a young fleet's chunk waits 10 seconds, and an old one's 25 minutes.
+PATIENCE_MS = 500
+# Of a class far over the target, IUSDS examines a random part, which bounds its time for each label.
+_EXAMINED_TARGETS, _LEAST_EXAMINED_ROWS = 3, 500
+
+
+class Record(NamedTuple):
+    serial: int  # Its place in the stream.
+    label: str
+    features: Features
+    size_bytes: int
+
+
+class Chunk(NamedTuple):
+    number: int
+    records: list[Record]  # In order of arrival.
+    stands_for: dict[str, int]  # Labels that came since the last chunk; carried records are not counted again.
+    removed: dict[str, int]
+
+
+@dataclass
+class Chunker:
+    """`fresh` is the open chunk, and `carry` holds the newest earlier records of each class."""
+
+    seen: int = 0
+    chunks: int = 0
+    capacity: int = LEAST_CHUNK_ROWS
+    opened_ms: int = -1
+    stands_for: Counter[str] = field(default_factory=Counter)
+    fresh: list[Record] = field(default_factory=list)
+    carry: dict[str, list[Record]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        self._fresh_bytes = sum(record.size_bytes for record in self.fresh)
+
+    @property
+    def size_bytes(self) -> int:
+        return self._fresh_bytes + sum(record.size_bytes for records in self.carry.values() for record in records)
+
+    def add(self, features: Features, label: str, size_bytes: int) -> Chunk | None:
+        """Take one record, and give the chunk if that filled it."""
+        if label not in self.stands_for and len(self.stands_for) >= MOST_CLASSES:
+            return None
+        self.stands_for[label] += 1
+        if size_bytes <= MOST_RECORD_BYTES:
+            self.fresh.append(Record(self.seen, label, features, size_bytes))
+            self._fresh_bytes += size_bytes
+        self.seen += 1
+        full = len(self.fresh) >= self.capacity or self._fresh_bytes >= MOST_CHUNK_BYTES
+        return self._close(least_rows=0) if full else None
+
+    def tick(self, now_ms: int) -> Chunk | None:
+        """Give the open chunk if it has waited long enough, so that a quiet stream's labels are still learned."""
+        if self.fresh and not 0 <= self.opened_ms <= now_ms:
+            self.opened_ms = now_ms
+        if self.fresh and now_ms - self.opened_ms >= self.capacity * PATIENCE_MS:
+            return self._close(least_rows=CARRY_ROWS)
+        return None
+
+    def _close(self, least_rows: int) -> Chunk | None:
+        groups: dict[str, list[Record]] = {label: [] for label in self.stands_for}
+        for record in self.fresh:
+            groups[record.label].append(record)
+        working, target = self._topped_up(groups, least_rows)
+        self.capacity = self._next_capacity(groups, target)
+        self._carry_over(groups)
+        self.fresh, self._fresh_bytes, self.opened_ms = [], 0, -1
+        if len(working) < 2:
+            return None
+        records, removed = _balanced(working, target, np.random.default_rng(self.chunks))
+        stands_for = dict.fromkeys(working, 0) | self.stands_for
+        self.chunks, self.stands_for = self.chunks + 1, Counter()
+        return Chunk(self.chunks - 1, records, stands_for, removed)
+
+    def _topped_up(self, groups: dict[str, list[Record]], least_rows: int) -> tuple[dict[str, list[Record]], int]:
+        """Each class's fresh records, and as many carried ones as can stay; and the target."""
+        largest = max(least_rows, *map(len, groups.values()))
+        labels = sorted([*groups, *sorted(self.carry.keys() - groups.keys())][:MOST_CLASSES])
+        pools = {label: (self.carry.get(label, []) + groups.get(label, []))[-largest:] for label in labels}
+        pools = {label: pool for label, pool in pools.items() if pool}
+        target = target_rows([len(pool) for pool in pools.values()])
+        return {label: pool[-max(target, len(groups.get(label, []))) :] for label, pool in pools.items()}, target
+
+    def _next_capacity(self, groups: dict[str, list[Record]], target: int) -> int:
+        """A tenth of the stream so far, so that a young fleet soon has a model."""
+        capacity = min(self.seen // 10, MOST_CHUNK_ROWS)
+        # One very rare class holds the target down. Shorter chunks then let the second commonest keep half its rows.
+        second = sorted([0, *map(len, groups.values())])[-2]
+        if 2 * second > target:
+            capacity = min(capacity, len(self.fresh) * 2 * target // second)
+        return max(capacity, LEAST_CHUNK_ROWS)
+
+    def _carry_over(self, groups: dict[str, list[Record]]) -> None:
+        for label, records in groups.items():
+            if records:
+                self.carry[label] = (self.carry.get(label, []) + records)[-CARRY_ROWS:]
+        pools = sorted(self.carry.items(), key=lambda pool: pool[1][-1].serial)[-MOST_CLASSES:]
+        self.carry, oldest = {}, self.seen - MOST_CARRY_AGE_LABELS
+        for label, records in pools:
+            room_bytes, kept = min(MOST_CHUNK_BYTES, MOST_CARRY_BYTES // len(pools)), 0
+            for record in reversed(records):
+                room_bytes -= record.size_bytes
+                if room_bytes < 0 or record.serial < oldest:
+                    break
+                kept += 1
+            if kept:
+                self.carry[label] = records[-kept:]
+
+
+def _balanced(
+    working: dict[str, list[Record]], target: int, rng: np.random.Generator
+) -> tuple[list[Record], dict[str, int]]:
+    groups, removed = list(working.values()), dict.fromkeys(STEPS, 0)
+    size, examined = sum(map(len, groups)), max(_EXAMINED_TARGETS * target, _LEAST_EXAMINED_ROWS)
+    records = [group[at] for group in groups for at in rng.permutation(len(group))[:examined].tolist()]
+    if max(map(len, groups)) > target:
+        labels = np.repeat(np.arange(len(groups), dtype=np.int32), [min(len(group), examined) for group in groups])
+        sample = undersample(of_rows(encode(record.features for record in records), labels), labels, rng)
+        removed = sample.removed
+        removed["random"] += size - len(records)
+        records = [records[at] for at in sample.kept.tolist()]
+    return sorted(records), removed

@@ -1,0 +1,55 @@
+"""The chunker's state: a small head, and runs of records that are stored apart so that most are not rewritten."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ..errors import CorruptError, RefusedError
+from ..learning.features import encode
+from ..learning.iusds.chunker import Chunker, Record
+from .chunks import are_class_counts, is_count
+from .frames import Format
+
+HEAD = Format("the chunker's state", b"CSCH", 1)
+RECORDS = Format("a run of the chunker's records", b"CSCR", 1, compressed=True, most_bytes=8 << 20)
+
+
+def dump_head(chunker: Chunker) -> bytes:
+    names = "seen", "chunks", "capacity", "opened_ms", "stands_for"
+    return HEAD.pack({name: getattr(chunker, name) for name in names})
+
+
+def dump_records(records: Sequence[Record]) -> bytes:
+    serials, labels, features, sizes = zip(*records, strict=True)
+    return RECORDS.pack(
+        {"labels": labels, "features": features}, serials=np.array(serials, np.int64), sizes=np.array(sizes, np.int32)
+    )
+
+
+def load_chunker(head: bytes, fresh: Iterable[bytes], carry: Iterable[bytes]) -> Chunker:
+    """`fresh` is the open chunk's runs, in order; `carry` has one run for each class."""
+    frame = HEAD.unpack(head)
+    counts, stands_for = (
+        [frame.field(name, int) for name in ("seen", "chunks", "capacity")],
+        frame.field("stands_for", dict),
+    )
+    frame.require(all(map(is_count, counts)) and are_class_counts(stands_for), "a count is out of range")
+    records = [record for run in fresh for record in _load_records(run)]
+    frame.require(all(record.label in stands_for for record in records), "a record's class is not counted")
+    pools = {pool[0].label: pool for pool in map(_load_records, carry)}
+    frame.require(all(each.label == label for label in pools for each in pools[label]), "carried classes are mixed")
+    seen, chunks, capacity = counts
+    return Chunker(seen, chunks, capacity, frame.field("opened_ms", int), Counter(stands_for), records, pools)
+
+
+def _load_records(data: bytes) -> list[Record]:
+    frame = RECORDS.unpack(data)
+    labels, features = frame.texts("labels"), frame.field("features", list)
+    frame.require(0 < len(labels) == len(features) and {*map(type, features)} == {dict}, "it holds no records")
+    serials, sizes = frame.array("serials", np.int64, len(labels), least=0), frame.array("sizes", np.int32, len(labels))
+    try:
+        encode(features)
+    except RefusedError as error:
+        raise CorruptError(f"{RECORDS.name} is corrupt: {error}") from None
+    return list(map(Record, serials.tolist(), labels, features, sizes.tolist()))

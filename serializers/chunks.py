@@ -1,0 +1,67 @@
+"""A balanced chunk on the training topic: JSON, so that a user's own trainer can read it."""
+
+from typing import Any
+
+import numpy as np
+import orjson
+
+from ..errors import CorruptError, NewerVersionError, RefusedError
+from ..learning.features import encode
+from ..learning.forest.history import MOST_CLASSES, Piece
+from ..learning.iusds.chunker import CARRY_ROWS, MOST_CHUNK_ROWS, Chunk
+from .messages import MOST_TEXT_CHARACTERS
+
+VERSION = 1
+_MOST_ROWS = MOST_CHUNK_ROWS + MOST_CLASSES * CARRY_ROWS
+
+
+def chunk_id(chunk: Chunk) -> str:
+    """The partition of the examples topic, which has only one, and the chunk's number in it."""
+    return f"0-{chunk.number}"
+
+
+def dump_chunk(chunk: Chunk) -> bytes:
+    rows = [{"features": record.features, "label": record.label, "serial": record.serial} for record in chunk.records]
+    return orjson.dumps(
+        {
+            "version": VERSION,
+            "id": chunk_id(chunk),
+            "rows": rows,
+            "stands_for": chunk.stands_for,
+            "removed": chunk.removed,
+        }
+    )
+
+
+def load_chunk(data: bytes) -> Piece:
+    try:
+        chunk = orjson.loads(data)
+        _require(is_count(chunk["version"]), "its version is not a number")
+        if chunk["version"] > VERSION:
+            raise NewerVersionError(f"a chunk has version {chunk['version']}, and this release reads up to {VERSION}")
+        rows, stands_for = chunk["rows"], chunk["stands_for"]
+        _require(are_class_counts(stands_for), "stands_for is not a count for each class")
+        _require(0 < len(rows) <= _MOST_ROWS, "it has no rows, or too many")
+        serials, places = [row["serial"] for row in rows], {label: place for place, label in enumerate(stands_for)}
+        _require(all(map(is_count, serials)) and len(set(serials)) == len(rows), "its serials are not distinct counts")
+        labels = np.array([places[row["label"]] for row in rows], np.int32)
+        return Piece(encode(row["features"] for row in rows), np.array(serials, np.int64), labels, stands_for)
+    except (AttributeError, KeyError, TypeError, RefusedError, orjson.JSONDecodeError) as error:
+        raise CorruptError(f"a chunk is corrupt: {error!r:.200}") from None
+
+
+def is_count(value: Any) -> bool:
+    return type(value) is int and 0 <= value < 2**53
+
+
+def are_class_counts(counts: Any) -> bool:
+    return (
+        type(counts) is dict
+        and len(counts) <= MOST_CLASSES
+        and all(len(label) <= MOST_TEXT_CHARACTERS and is_count(count) for label, count in counts.items())
+    )
+
+
+def _require(holds: bool, what: str) -> None:
+    if not holds:
+        raise CorruptError(f"a chunk is corrupt: {what}")

@@ -1,0 +1,48 @@
+"""The trainer's state. Its records are stored as hashes and numbers, without their names or text."""
+
+import numpy as np
+
+from ..learning.features import WORD, Rows
+from ..learning.forest.history import Piece
+from .chunks import are_class_counts, is_count
+from .frames import Format
+
+PIECE = Format("a piece of the trainer's history", b"CSHP", 1, compressed=True, most_bytes=8 << 20)
+COUNTS = Format("the trainer's state", b"CSHC", 1)
+
+
+def dump_piece(piece: Piece) -> bytes:
+    # As bits, since a frame checks floats by a sum that the largest would overflow.
+    rows = piece.rows._asdict() | {"values": piece.rows.values.view(np.uint64)}
+    return PIECE.pack({"stands_for": piece.stands_for}, serials=piece.serials, labels=piece.labels, **rows)
+
+
+def load_piece(data: bytes) -> Piece:
+    frame = PIECE.unpack(data)
+    stands_for = frame.field("stands_for", dict)
+    frame.require(are_class_counts(stands_for), "stands_for is not a count for each class")
+    labels = frame.array("labels", np.int32, None, least=0, most=len(stands_for) - 1)
+    starts = frame.array("starts", np.int64, len(labels) + 1, least=0)
+    frame.require(len(labels) and starts[0] == 0 and (np.diff(starts) >= 0).all(), "its rows are none, or overlap")
+    entries = int(starts[-1])
+    rows = Rows(
+        starts,
+        frame.array("names", np.uint32, entries),
+        frame.array("tokens", np.uint32, entries),
+        frame.array("kinds", np.uint8, entries, most=WORD),
+        frame.array("values", np.uint64, entries).view(np.float64),
+    )
+    frame.require(np.isfinite(rows.values).all(), "a value is not finite")
+    return Piece(rows, frame.array("serials", np.int64, len(labels)), labels, stands_for)
+
+
+def dump_counts(received: int, published: int) -> bytes:
+    """How many chunks have come, and how many had when the last published forest was begun."""
+    return COUNTS.pack({"received": received, "published": published})
+
+
+def load_counts(data: bytes) -> tuple[int, int]:
+    frame = COUNTS.unpack(data)
+    received, published = frame.field("received", int), frame.field("published", int)
+    frame.require(is_count(received) and is_count(published), "a count is out of range")
+    return received, published
