@@ -25,11 +25,11 @@ from ..topics.trouble import failure
 from .display import note, progress
 from .files import Table, add_file_arguments, file_options, open_file
 from .files.lines import FileError, Lines
-from .files.messages import read_json_lines, read_records
+from .files.messages import MOST_REFUSALS_SHOWN, read_json_lines, read_records
 from .files.options import number_from
 from .flags import add_settings, read_settings
 
-_DELIVERY_SECONDS, _QUEUE_KILOBYTES, _MOST_REFUSALS_SHOWN = 60, 32 << 10, 10
+_DELIVERY_SECONDS, _QUEUE_KILOBYTES = 60, 32 << 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -70,6 +70,8 @@ class _Outbox:
         self.lines, self.notes = (file.lines, file.notes) if isinstance(file, Table) else (file, [])
         self._parser = Parser(Layout(device_field="" if isinstance(file, Table) else "device"), "records")
         self.refused, self.first_refusals = 0, list[FileError]()
+        if isinstance(file, Table) and file.label is None:
+            self.notes.append("there is no label column, so the records teach nothing; --label names one")
         if ignore and not isinstance(file, Table):
             self.notes.append("JSON Lines are sent as they are; it is the workers' COLLSTREAM_IGNORE that applies")
 
@@ -81,7 +83,7 @@ class _Outbox:
                 rows.add(self._parser.parse(value).features or {})
             except RefusedError as refusal:
                 self.refused += 1
-                if self.refused <= _MOST_REFUSALS_SHOWN:
+                if self.refused <= MOST_REFUSALS_SHOWN:
                     self.first_refusals.append(FileError(self.lines.path, line, str(refusal)))
             else:
                 rows.drop_last()

@@ -75,7 +75,8 @@ def as_label(cell: str) -> str | None:
 
 
 def tidy(cell: str) -> str:
-    return unicodedata.normalize("NFC", cell.strip())
+    """Less what no one can see: padding, no-break spaces, and how an accent is stored."""
+    return unicodedata.normalize("NFC", cell.rstrip("\0").strip().replace("\u00a0", " "))
 
 
 def _folded(cell: str) -> str:

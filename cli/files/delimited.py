@@ -19,6 +19,7 @@ from .table import Column, Row, Table, folded
 MOST_ROWS_ABOVE_HEADER = 100
 _SAMPLE_CHARACTERS, _BLOCK_CHARACTERS = 20_000, 500_000
 _PADDED_QUOTE = re.compile(r'" +')
+_TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
 _NUMBER_READERS = {"point": cells.as_point_number, "comma": cells.as_comma_number}
 
 _Record = tuple[int, str, list[str]]  # First line, text as written, cells.
@@ -64,22 +65,32 @@ class DelimitedTable(Table):
     def _find_numbers(self, options: FileOptions) -> None:
         codes = self.matching(options.text)
         surveys = {place: Survey(self.path, self.columns[place].name) for place in self.features if place not in codes}
+        first, last, totals = None, None, 0
         for block in _blocks(self._body()):
             lines, _, rows = zip(*block, strict=True)
-            by_column = list(zip(*rows, strict=False))
+            by_column, first, last = list(zip(*rows, strict=False)), first or block[0], block[-1]
+            totals += sum(map(bool, map(_TOTAL.fullmatch, by_column[0])))
             for place, survey in surveys.items():
                 survey.add(lines, by_column[place])
         numeric = {place: survey for place, survey in surveys.items() if survey.numeric}
+        if last and last is not first and totals == 1 and _TOTAL.fullmatch(last[2][0]):
+            raise FileError(self.path, last[0], "this looks like a row of totals, not a record; remove it")
+        if first and self._holds_units(first[2], list(numeric)):
+            raise FileError(self.path, first[0], "this looks like a row of units, not a record; remove it")
         marks_in_file = {mark for survey in numeric.values() for mark in survey.marks}
         for place, survey in numeric.items():
             self.columns[place] = Column(self.columns[place].name, numeric=True)
             self._readers[place] = _NUMBER_READERS[survey.decimal(options.decimal, marks_in_file)]
             self.notes += filter(None, [survey.note()])
 
+    def _holds_units(self, written: list[str], numeric: list[int]) -> bool:
+        forms = {cells.form_of(written[place]) for place in numeric}
+        return forms - {"missing"} == {"text"} and (self.label is None or not written[self.label].strip())
+
 
 def _separator(lines: Lines, separators: tuple[str, ...]) -> str:
     sample = "".join(line[:_SAMPLE_CHARACTERS] for line in islice(lines, 2 * MOST_ROWS_ABOVE_HEADER))
-    dialect = clevercsv.Detector().detect(sample[:_SAMPLE_CHARACTERS], delimiters=list(separators))
+    dialect = clevercsv.Detector().detect(sample[:_SAMPLE_CHARACTERS].replace("\0", ""), delimiters=list(separators))
     return dialect.delimiter if dialect and dialect.delimiter in separators else separators[0]
 
 

@@ -19,6 +19,7 @@ class FileOptions:
     label: str | None = None
     id: str | None = None
     time: str | None = None
+    time_format: str | None = None
     ignore: tuple[str, ...] = ()
     text: tuple[str, ...] = ()
     separators: tuple[str, ...] = tuple(_SEPARATORS.values())
@@ -35,6 +36,7 @@ def add_file_arguments(parser: argparse.ArgumentParser, *, has_layout: bool = Fa
     add("--label", metavar="COLUMN", help="the class (default: label, or an ARFF's last attribute)")
     add("--id", metavar="COLUMN", help="the record's id (default: id, if there is one)")
     add("--time", metavar="COLUMN", help="the record's time: ISO 8601, or epoch seconds or milliseconds")
+    add("--time-format", metavar="FORMAT", help="how other times are written, such as '%%d/%%m/%%Y %%H:%%M'")
     if not has_layout:
         add("--ignore", dest="COLLSTREAM_IGNORE", metavar="COLUMNS", help="names or patterns that are not features")
     add("--text", metavar="COLUMNS", default="", help="names or patterns whose numbers are codes, not amounts")
@@ -49,6 +51,7 @@ def file_options(args: argparse.Namespace) -> FileOptions:
         label=args.label,
         id=args.id,
         time=args.time,
+        time_format=args.time_format,
         ignore=_split(ignore),
         text=_split(args.text),
         separators=(_SEPARATORS[args.separator],) if args.separator else FileOptions.separators,

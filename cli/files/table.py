@@ -34,6 +34,7 @@ class Table(abc.ABC):
 
     def __init__(self, lines: Lines, names: Sequence[str], options: FileOptions, usual_label: str) -> None:
         self.lines, self.path, self._names = lines, lines.path, names
+        self.time_format = options.time_format
         self.notes: list[str] = []  # What was read in a way that the user may not expect.
         if len(names) > MOST_COLUMNS:
             raise FileError(self.path, None, f"over {MOST_COLUMNS:,} columns")

@@ -13,9 +13,12 @@ from .lines import Lines
 from .options import FileOptions
 from .table import Column, Row, Table
 
-# Weka reads these, and liac-arff does not: a tab after the keyword, a range after a type, and dates.
+# liac-arff's own test for a list of values takes exponential time to fail. Its next step checks the list anyway.
+arff._RE_TYPE_NOMINAL = re.compile(r"\{.*\}$")
+# Weka reads these, and liac-arff does not: a tab after the keyword, a remark or range after a type, and dates.
 _KEYWORD = re.compile(r"\s*(@\w+)\s+")
-_ATTRIBUTE = re.compile(r"""(@attribute ('[^']*'|"[^"]*"|\S+))\s+(integer|real|numeric|date)\b.*""", re.IGNORECASE)
+_REMARK = re.compile(r"""(?<=\})\s*%[^'"}]*$""")
+_ATTRIBUTE = re.compile(r"""(@attribute ('[^']*'|"[^"]*"|[^\s'"]+))\s+(integer|real|numeric|date)\b.*""", re.IGNORECASE)
 
 
 class ArffTable(Table):
@@ -57,7 +60,7 @@ class ArffTable(Table):
         for line in self.lines:
             self._taken.append(line)
             if keyword := _KEYWORD.match(line):
-                line = f"{keyword[1]} {line[keyword.end() :]}"
+                line = f"{keyword[1]} {_REMARK.sub('', line[keyword.end() :])}"
                 if attribute := _ATTRIBUTE.match(line):
                     line = f"{attribute[1]} {'string' if attribute[3].lower() == 'date' else 'numeric'}"
             yield line

@@ -1,0 +1,132 @@
+"""Every answer and label of a backtest. A label may come a whole file after its record, so they meet on disk."""
+
+import sqlite3
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from ...errors import CollstreamError, quoted
+
+MOST_SCORED_CLASSES = 1000
+
+_SCHEMA = """
+PRAGMA journal_mode = OFF;
+CREATE TABLE places (number INTEGER PRIMARY KEY, source, line);
+CREATE TABLE refusals (number, reason);
+CREATE TABLE answers (number INTEGER PRIMARY KEY, device, truth, ours, alone, pooled, model, probabilities);
+CREATE TABLE lessons (device, at, turn, label, PRIMARY KEY (device, at, turn)) WITHOUT ROWID;
+CREATE TABLE majorities (at INTEGER PRIMARY KEY, label);
+"""
+# The two naive baselines know only the labels that had been learned when the record was answered.
+_SCORED = """
+SELECT truth, probabilities, ours, alone, pooled,
+    (SELECT label FROM lessons WHERE device = answers.device AND at < number ORDER BY at DESC, turn DESC LIMIT 1),
+    (SELECT label FROM majorities WHERE at < number ORDER BY at DESC LIMIT 1)
+FROM answers WHERE truth NOT NULL ORDER BY number
+"""
+_DEVICES = """
+SELECT device, sum(size), sum(weight * ours) / sum(weight), sum(weight * alone) / sum(weight) FROM (
+    SELECT device, count(*) AS size, CASE WHEN ? THEN 1 ELSE count(*) END AS weight,
+        avg(ours IS truth) AS ours, avg(alone IS truth) AS alone
+    FROM answers WHERE truth NOT NULL GROUP BY device, truth
+) GROUP BY device
+"""
+
+
+class Answer(NamedTuple):
+    number: int  # Of the record among all the messages, from 0.
+    device: str
+    truth: str | None  # Where the file gives it with the record, even if it is withheld from learning.
+    ours: str | None
+    alone: str | None
+    pooled: str | None
+    model: str | None
+    probabilities: bytes  # JSON.
+
+
+class DeviceScore(NamedTuple):
+    device: str
+    records: int
+    ours: float
+    alone: float
+
+
+class Refusal(NamedTuple):
+    source: str
+    line: int
+    reason: str
+
+
+class Ledger:
+    def __init__(self) -> None:
+        self._database = sqlite3.connect("")  # A temporary file, which goes with the connection.
+        self._database.executescript(_SCHEMA)
+        self._classes, self._learned, self._majority = set[str](), Counter[str](), ""
+        self.labels = 0
+
+    def close(self) -> None:
+        self._database.close()
+
+    def add_places(self, places: Iterable[tuple[int, str, int]]) -> None:
+        """Each message's number, file and line."""
+        self._database.executemany("INSERT INTO places VALUES (?, ?, ?)", places)
+
+    def add_refusals(self, refusals: Iterable[tuple[int, str]]) -> None:
+        self._database.executemany("INSERT INTO refusals VALUES (?, ?)", refusals)
+
+    def add_answers(self, answers: list[Answer]) -> None:
+        self._classes.update(answer.truth for answer in answers if answer.truth is not None)
+        if len(self._classes) > MOST_SCORED_CLASSES:
+            example = quoted(min(self._classes))
+            raise CollstreamError(f"over {MOST_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
+        self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", answers)
+
+    def add_lessons(self, lessons: Iterable[tuple[int, str, int]]) -> None:
+        """Each label as it was learned: its record's number, itself, and the number of the message then in hand."""
+        rows, majorities = [], []
+        for number, label, at in lessons:
+            rows.append((number, label, at, self.labels))
+            self.labels += 1
+            self._learned[label] += 1
+            if self._learned[label] > self._learned[self._majority]:
+                self._majority = label
+                majorities.append((at, label))
+        run = self._database.executemany
+        run("INSERT INTO lessons SELECT device, ?3, ?4, ?2 FROM answers WHERE number = ?1", rows)
+        run("UPDATE answers SET truth = ?2 WHERE number = ?1 AND truth IS NULL", (row[:2] for row in rows))
+        run("REPLACE INTO majorities VALUES (?, ?)", majorities)
+
+    def count_records(self) -> tuple[int, int]:
+        """How many records were answered, and from how many devices."""
+        return self._database.execute("SELECT count(*), count(DISTINCT device) FROM answers").fetchone()
+
+    def count_classes(self) -> Counter[str]:
+        """Of the scored records, largest first."""
+        query = "SELECT truth, count(*) FROM answers WHERE truth NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"
+        return Counter(dict(self._database.execute(query)))
+
+    def count_refusals(self) -> int:
+        return self._database.execute("SELECT count(*) FROM refusals").fetchone()[0]
+
+    def refusals(self, most: int) -> list[Refusal]:
+        query = "SELECT source, line, reason FROM refusals JOIN places USING (number) ORDER BY number LIMIT ?"
+        return [Refusal(*row) for row in self._database.execute(query, [most])]
+
+    def scored(self) -> Iterator[tuple[Any, ...]]:
+        """In order: the truth, the probabilities, and the answers: ours, alone, pooled, last label and majority."""
+        return self._database.execute(_SCORED)
+
+    def devices(self, balanced: bool) -> Iterator[DeviceScore]:
+        return map(DeviceScore._make, self._database.execute(_DEVICES, [balanced]))
+
+    def count_models(self) -> list[tuple[str, int]]:
+        """How many answers each kind of model led."""
+        kind = "CASE WHEN model GLOB 'peer:*' THEN 'peer' ELSE model END"
+        query = f"SELECT {kind}, count(*) FROM answers WHERE ours NOT NULL GROUP BY 1 ORDER BY 2 DESC, 1"
+        return self._database.execute(query).fetchall()
+
+    def loans(self, most: int) -> list[tuple[str, str, int]]:
+        """Borrower, lender, and the answers that the lender's model led."""
+        query = """SELECT device, substr(model, length('peer:') + 1), count(*) FROM answers WHERE model GLOB 'peer:*'
+            GROUP BY 1, 2 ORDER BY 3 DESC, 1, 2 LIMIT ?"""
+        return self._database.execute(query, [most]).fetchall()

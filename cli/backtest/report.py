@@ -1,0 +1,126 @@
+"""A backtest as one HTML page, with no script and nothing to fetch."""
+
+import heapq
+from collections import Counter
+from operator import attrgetter
+from pathlib import Path
+
+from .charts import calibration_chart, gains_chart, time_chart
+from .ledger import DeviceScore, Ledger
+from .markup import Markup, tag
+from .scores import ALONE, OURS, Scores
+from .sheets import Sheet, alarms_sheet, classes_sheet, contenders_sheet, counted, overview, percent, short
+
+_MOST_MATRIX_CLASSES, _MOST_LISTED = 30, 8
+# With fewer scored records, a device's gain is mostly luck.
+_LEAST_LISTED_RECORDS = 20
+_HEAD = Markup(
+    '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
+    """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
+)
+
+
+def render(name: str, method: str, scores: Scores, ledger: Ledger, balanced: bool) -> str:
+    sections = _scored_sections(scores, ledger, balanced) if scores.confusions else []
+    sections += _borrowing(ledger) + _refusals(ledger)
+    style = Markup(Path(__file__).with_suffix(".css").read_text(encoding="utf-8"))
+    head = tag("head", _HEAD, tag("title", f"collstream on {name}"), tag("style", style))
+    header = tag("header", tag("h1", f"collstream on {name}"), tag("p", f"{overview(scores)}. {method}"))
+    return "<!doctype html>\n" + tag("html", head, tag("body", header, tag("main", sections)), lang="en") + "\n"
+
+
+def _scored_sections(scores: Scores, ledger: Ledger, balanced: bool) -> list[Markup]:
+    sections = [
+        _sheet(
+            contenders_sheet(scores), "Each record was answered before its label was seen. No answer is a wrong one."
+        ),
+        _sheet(
+            classes_sheet(scores), "Precision is the share of such answers that were right; recall, of cases found."
+        ),
+    ]
+    for title, figure in (("Accuracy over time", "accuracy"), ("Balanced accuracy over time", "balanced_accuracy")):
+        about = "Each point scores the records since the point before."
+        sections.append(_section(title, about, *time_chart(title, scores.periods, attrgetter(figure))))
+    for odds in scores.odds:
+        about = "How many turned out so, of the records given each probability. Honest ones lie on the diagonal."
+        sections.append(_section(f"Calibration of {short(odds.name)}", about, calibration_chart(odds)))
+        sections.append(_sheet(alarms_sheet(odds), f"Choose one with COLLSTREAM_THRESHOLDS={short(odds.name)}=0.2."))
+    if ALONE in scores.confusions:
+        sections += _gains(ledger, balanced)
+    return [*sections, _matrix(scores)]
+
+
+def _matrix(scores: Scores) -> Markup:
+    confusion, names = scores.confusions[OURS], list(scores.classes)[:_MOST_MATRIX_CLASSES]
+    rows = [tag("tr", tag("td"), (tag("th", short(name), scope="col") for name in [*names, "other or none"]))]
+    for truth in names:
+        counts, total = [confusion[truth, answer] for answer in names], scores.classes[truth]
+        cells = [
+            tag(
+                "td", f"{count:,}", class_="right" if answer == truth else "wrong", style=f"--share:{count / total:.2f}"
+            )
+            for answer, count in zip([*names, None], [*counts, total - sum(counts)], strict=True)
+        ]
+        rows.append(tag("tr", tag("th", short(truth), scope="row"), cells))
+    about = "Rows are the truth, and columns the answer."
+    if len(names) < len(scores.classes):
+        about += f" These are the largest {len(names)} of {len(scores.classes):,} classes."
+    return _section("Confusion matrix", about, tag("div", tag("table", rows, class_="matrix")), wide=True)
+
+
+def _gains(ledger: Ledger, balanced: bool) -> list[Markup]:
+    by_gain, gainers, losers = Counter[int](), list[tuple[float, DeviceScore]](), list[tuple[float, DeviceScore]]()
+    for device in ledger.devices(balanced):
+        by_gain[round(gain := 100 * (device.ours - device.alone))] += 1
+        if round(gain) and device.records >= _LEAST_LISTED_RECORDS:
+            heapq.heappush(extremes := gainers if gain > 0 else losers, (abs(gain), device))
+            if len(extremes) > _MOST_LISTED:
+                heapq.heappop(extremes)
+    rows = [
+        [short(name), f"{records:,}", percent(alone), percent(ours), f"{100 * (ours - alone):+.1f}"]
+        for _, (name, records, ours, alone) in [*sorted(gainers, reverse=True), *sorted(losers)]
+    ]
+    gained, lost = (sum(count for gain, count in by_gain.items() if gain * sign > 0) for sign in (1, -1))
+    figure = "balanced accuracy" if balanced else "accuracy"
+    about = (
+        f"{counted(gained, 'device')} gained, {lost:,} lost and {by_gain[0]:,} stayed within half a point of {figure}."
+    )
+    sheet = Sheet("Largest gains and losses", ["device", "records", "alone, %", "collstream, %", "points"], rows)
+    return [
+        _section("Gained or lost by borrowing", about, gains_chart(by_gain)),
+        _sheet(sheet, f"In {figure}, among devices with at least {_LEAST_LISTED_RECORDS} scored records."),
+    ]
+
+
+def _borrowing(ledger: Ledger) -> list[Markup]:
+    models = ledger.count_models()
+    total = sum(count for _, count in models)
+    kinds = [[model, f"{count:,}", percent(count / total)] for model, count in models]
+    loans = [[short(device), short(peer), f"{count:,}"] for device, peer, count in ledger.loans(_MOST_LISTED)]
+    return [
+        _sheet(Sheet("Which models answer", ["model", "answers", "%"], kinds), "By the model with the most weight."),
+        _sheet(
+            Sheet("Who borrows from whom", ["device", "borrows from", "answers"], loans, name_columns=2),
+            "The pairs in which a peer's model most often had the most weight.",
+        ),
+    ]
+
+
+def _refusals(ledger: Ledger) -> list[Markup]:
+    if not (rows := [[str(line), reason] for _, line, reason in ledger.refusals(_MOST_LISTED)]):
+        return []
+    about = f"{counted(ledger.count_refusals(), 'message')} would have been dead-lettered."
+    return [_sheet(Sheet("Refused", ["line", "reason"], rows, name_columns=2), about)]
+
+
+def _sheet(sheet: Sheet, about: str) -> Markup:
+    def row(cell: str, texts: list[str]) -> Markup:
+        styles = ["name"] * sheet.name_columns + ["figure"] * len(texts)
+        return tag("tr", (tag(cell, text, class_=style) for text, style in zip(texts, styles, strict=False)))
+
+    table = tag("table", tag("thead", row("th", sheet.header)), tag("tbody", (row("td", each) for each in sheet.rows)))
+    return _section(sheet.title, about, tag("div", table) if sheet.rows else tag("p", "None."))
+
+
+def _section(title: str, about: str, *content: Markup, wide: bool = False) -> Markup:
+    return tag("section", tag("h2", title), tag("p", about), content, class_="wide" if wide else "half")

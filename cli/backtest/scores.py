@@ -1,0 +1,136 @@
+"""A ledger's figures. Every share is from 0 to 1, and None where there is nothing to divide by."""
+
+import dataclasses
+from collections import Counter
+from collections.abc import Sequence
+from itertools import islice
+from statistics import fmean
+from typing import NamedTuple
+
+import numpy as np
+import orjson
+from numpy.typing import NDArray
+
+from .ledger import Ledger
+
+OURS, ALONE, POOLED = "collstream", "each device alone", "one pooled model"
+CONTENDERS = (OURS, ALONE, POOLED, "last label seen", "majority class")
+THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_MOST_PERIODS, _LEAST_PERIOD_RECORDS, _CALIBRATION_BINS, _BLOCK_ROWS = 40, 200, 10, 2000
+
+
+class Confusion(Counter[tuple[str | None, str | None]]):
+    """Records by their truth and their answer. No answer is a wrong one."""
+
+    def accuracy(self) -> float:
+        return sum(count for (truth, answer), count in self.items() if truth == answer) / self.total()
+
+    def balanced_accuracy(self) -> float:
+        """The mean of the recalls of the classes that occur."""
+        return fmean(self[truth, truth] / count for truth, count in self._margin(0).items())
+
+    def recalls(self, classes: Sequence[str]) -> list[float | None]:
+        return self._shares(classes, self._margin(0))
+
+    def precisions(self, classes: Sequence[str]) -> list[float | None]:
+        return self._shares(classes, self._margin(1))
+
+    def _shares(self, classes: Sequence[str], wholes: Counter[str | None]) -> list[float | None]:
+        return [_share(self[name, name], wholes[name]) for name in classes]
+
+    def _margin(self, side: int) -> Counter[str | None]:
+        margin = Counter[str | None]()
+        for pair, count in self.items():
+            margin[pair[side]] += count
+        return margin
+
+
+class Period(NamedTuple):
+    end: int  # Scored records so far.
+    accuracy: dict[str, float]  # By contender.
+    balanced_accuracy: dict[str, float]
+
+
+class Alarm(NamedTuple):
+    threshold: float
+    precision: float | None
+    recall: float | None
+    alarms_per_thousand: float
+
+
+class Bin(NamedTuple):
+    promised: float
+    happened: float
+    records: int
+
+
+class Odds:
+    """How the probabilities given to one class came out."""
+
+    def __init__(self, name: str, own_threshold: float | None) -> None:
+        self.name = name
+        self._thresholds = np.array(sorted({*THRESHOLDS, *([] if own_threshold is None else [own_threshold])}))
+        self._raised, self._caught = np.zeros((2, len(self._thresholds)), np.int64)
+        self._bins = np.zeros(
+            (3, _CALIBRATION_BINS)
+        )  # Records, the sum of their probabilities, and those of the class.
+
+    def add(self, probabilities: NDArray[np.float64], happened: NDArray[np.bool_]) -> None:
+        raised = probabilities[:, None] >= self._thresholds
+        self._raised += raised.sum(axis=0)
+        self._caught += raised[happened].sum(axis=0)
+        bins = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.int64)
+        self._bins += [np.bincount(bins, weights, _CALIBRATION_BINS) for weights in (None, probabilities, happened)]
+
+    def alarms(self) -> list[Alarm]:
+        records, _, cases = self._bins.sum(axis=1).tolist()
+        rows = zip(self._thresholds.tolist(), self._raised.tolist(), self._caught.tolist(), strict=True)
+        return [
+            Alarm(threshold, _share(caught, raised), _share(caught, cases), 1000 * raised / records)
+            for threshold, raised, caught in rows
+        ]
+
+    def calibration(self) -> list[Bin]:
+        return [Bin(given / size, cases / size, int(size)) for size, given, cases in self._bins.T.tolist() if size]
+
+
+@dataclasses.dataclass
+class Scores:
+    records: int
+    devices: int
+    labels: int  # Learned.
+    classes: Counter[str]  # Scored records of each, largest first.
+    confusions: dict[str, Confusion]  # By contender.
+    periods: list[Period]
+    odds: list[Odds]
+
+
+def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scores:
+    """Odds are kept for the classes that have a threshold, or else for the rarest."""
+    classes = ledger.count_classes()
+    if not (total := classes.total()):
+        return Scores(*ledger.count_records(), ledger.labels, classes, {}, [], [])
+    contenders = [name for name in CONTENDERS if baselines or name not in (ALONE, POOLED)]
+    odds = [Odds(name, thresholds.get(name)) for name in thresholds or list(classes)[-1:]]
+    confusions, periods, done = {name: Confusion() for name in contenders}, [], 0
+    rows, period_count = ledger.scored(), min(max(total // _LEAST_PERIOD_RECORDS, 1), _MOST_PERIODS)
+    for end in (total * (place + 1) // period_count for place in range(period_count)):
+        period = {name: Confusion() for name in contenders}
+        while block := list(islice(rows, min(_BLOCK_ROWS, end - done))):
+            truths, texts, *answers = zip(*block, strict=True)
+            for name, confusion in period.items():
+                confusion.update(zip(truths, answers[CONTENDERS.index(name)], strict=True))
+            probabilities = [orjson.loads(text) for text in texts]
+            for each in odds:
+                given = np.array([row.get(each.name, 0.0) for row in probabilities], np.float64)
+                each.add(given, np.array([truth == each.name for truth in truths]))
+            done += len(block)
+        for name, confusion in period.items():
+            confusions[name].update(confusion)
+        accuracy = {name: confusion.accuracy() for name, confusion in period.items()}
+        periods.append(Period(done, accuracy, {name: each.balanced_accuracy() for name, each in period.items()}))
+    return Scores(*ledger.count_records(), ledger.labels, classes, confusions, periods, odds)
+
+
+def _share(part: float, whole: float) -> float | None:
+    return part / whole if whole else None
