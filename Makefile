@@ -33,7 +33,7 @@ fuzz: .venv/.installed-fuzz ## fuzz the decoders
 	$(BIN)/python tests/fuzz/run.py $(ARGS)
 
 bench: .venv/.installed build/peers/.installed ## speed, beside other stream stacks
-	$(BIN)/python benchmarks/speed.py $(ARGS)
+	$(BIN)/python benchmarks/speed.py --peers-python build/peers/bin/python $(ARGS)
 
 generate: .venv/.installed-dev ## rewrite the dashboard, and the tables of settings and metrics
 	$(BIN)/python deploy/grafana/dashboard.py

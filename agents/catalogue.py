@@ -16,11 +16,15 @@ class Metric(NamedTuple):
 
 _AGENTS = ("devices", "iusds", "trainer")
 _KINDS = ("fleet", "forest", "peer")
+_REFUSALS = (
+    *("json", "size", "nesting", "shape", "device", "id", "label", "time", "features", "words"),
+    *("classes", "span", "no_record", "waiting", "packet"),
+)
 
 CATALOGUE = {
     "records_total": Metric("Records answered."),
     "labels_total": Metric("Labels joined to a record and learned."),
-    "answers_total": Metric("Answers, by the kind of model with the most weight.", {"model": ("none", "own", "peer")}),
+    "answers_total": Metric("Answers, by the model with the most weight. The fleet's go by name, as `fleet:forest`.", {"model": ("none", "own", "peer")}),
     "scored_total": Metric(
         "Answers that met their label, by the true class.", {"class": (), "outcome": ("right", "wrong")}
     ),
@@ -29,7 +33,7 @@ CATALOGUE = {
     "recall": Metric("Share of a class's recently scored records that were answered with it.", {"class": ()}),
     "classes": Metric("Classes seen.", combine=max),
     "drift_flags_total": Metric("Times that a device was flagged as drifting."),
-    "dead_letters_total": Metric("Messages refused.", {"reason": ()}),
+    "dead_letters_total": Metric("Messages refused.", {"reason": _REFUSALS}),
     "waiting_records": Metric("Records that wait for a label."),
     "waiting_labels": Metric("Labels that wait for their record."),
     "records_expired_total": Metric("Records whose wait ended with no label."),
@@ -37,7 +41,7 @@ CATALOGUE = {
     "records_lost_total": Metric("Messages that retention deleted before they were read."),
     "clock_behind_seconds": Metric("How far the slowest partition's clock is behind the present.", combine=max),
     "cached_devices": Metric("Devices in memory."),
-    "devices_forgotten_total": Metric("Devices forgotten.", {"cause": ()}),
+    "devices_forgotten_total": Metric("Devices forgotten.", {"cause": ("tombstone", "silent")}),
     "examples_total": Metric("Labelled records offered to the fleet.", {"outcome": ("sent", "sampled_out")}),
     "chunks_total": Metric("Balanced chunks made by IUSDS."),
     "chunk_rows_total": Metric("Rows of chunks, before and after IUSDS.", {"class": (), "stage": ("before", "after")}),
@@ -48,8 +52,8 @@ CATALOGUE = {
     "messages_skipped_total": Metric("Bad messages on the examples and training topics.", {"agent": _AGENTS[1:]}),
     "models_published_total": Metric("Models sent to the models topic.", {"kind": _KINDS}),
     "models_received_total": Metric("Models read from the models topic.", {"kind": _KINDS}),
-    "models_skipped_total": Metric("Messages on the models topic that could not be used.", {"reason": ()}),
-    "model_age_seconds": Metric("Time since the model in use was published.", {"kind": ()}, max),
+    "models_skipped_total": Metric("Models that could not be used.", {"reason": ("corrupt", "newer", "oversized", "slot")}),
+    "model_age_seconds": Metric("Time since this worker last received a model of a kind.", {"kind": ()}, max),
     "lag_messages": Metric("Messages that an agent has yet to read. An internal message is a batch.", {"agent": ()}),
     "leases": Metric("Partitions that an agent holds on this worker.", {"agent": ()}),
     "checkpoints_total": Metric("Checkpoints.", {"agent": _AGENTS, "outcome": ("ok", "failed")}),

@@ -56,7 +56,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         # A copy, because other threads count too.
-        found = self._combine([*dict(self._tally).items(), *self._gauges(), *_process()])
+        found = self._combine([*dict(self._tally).items(), *self._gauges(), *_process_gauges()])
         found |= self._scores(found["scored_total"])
         for name, metric in CATALOGUE.items():
             counter = name.endswith("_total")
@@ -98,7 +98,7 @@ class Metrics(Collector):
         }
 
 
-def _process() -> list[Gauge]:
+def _process_gauges() -> list[Gauge]:
     resident_bytes = psutil.Process().memory_info().rss
     return [(("memory_bytes", "process"), resident_bytes), (("cpu_seconds_total",), time.process_time())]
 

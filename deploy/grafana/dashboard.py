@@ -36,6 +36,11 @@ def shares(name: str, by: str, labels: str = "") -> str:
     return f"{count(name, '$span', by, labels)} / on () group_left () ({count(name, '$span', '', labels)} > 0)"
 
 
+def or_none(expression: str, label: str) -> str:
+    """Only the lines above zero; failing those, one named `none`, so that all being well does not look like a gap."""
+    return f'{expression} > 0 or on () label_replace(vector(0), "{label}", "none", "", "")'
+
+
 def query(place: int, legend: str, expression: str) -> prometheus.Dataquery:
     expression = re.sub(r" by \(\) ", "", expression)
     return prometheus.Dataquery().datasource(SOURCE).ref_id("ABCDE"[place]).legend_format(legend).expr(expression)
@@ -68,7 +73,6 @@ PROCESS = series("memory_bytes", 'part="process"')
 PARTS = series("memory_bytes", 'part!="process"')
 CHECKPOINTS = rate("checkpoints_total", "agent")
 ALERTS = 'ALERTS{job="$deployment", alertstate="firing"}'
-NO_ALERT = 'label_replace(vector(0), "alertname", "none", "", "")'
 
 # fmt: off
 ROWS = {
@@ -108,16 +112,16 @@ ROWS = {
                "{{class}}, after": shares("chunk_rows_total", "class", 'stage="after"')}),
         graph("Rows removed by each step", "short", "In each span. Random removal takes what the other steps leave.",
               {"{{step}}": count("chunk_removed_total", "$span", "step")}),
-        graph("Model age", "s", "Of the oldest copy that any worker uses. Models are renewed only while labels come.",
+        graph("Model age", "s", "Since the slowest worker last received one. Models are renewed only while labels come.",
               {"{{kind}}": f"max by (kind) ({series('model_age_seconds')})"}),
     ],
     "Workers": [
         graph("Alerts firing", "short", "docs/operating.md says what to do for each.",
-              {"{{alertname}}": f'count by (alertname) ({ALERTS}) or on () {NO_ALERT}'}),
+              {"{{alertname}}": or_none(f"count by (alertname) ({ALERTS})", "alertname")}),
         graph("Lag by agent", "short", "The router counts your messages. The other agents count batches.",
               {"{{agent}}": f"sum by (agent) ({series('lag_messages')})"}),
         graph("Dead letters", "short", "Messages refused in each span, by reason.",
-              {"{{reason}}": count("dead_letters_total", "$span", "reason")}),
+              {"{{reason}}": or_none(count("dead_letters_total", "$span", "reason"), "reason")}),
         graph("Checkpoints", "short", "In each span. After a failed one, a partition is restored and its work redone.",
               {"{{agent}}, {{outcome}}": count("checkpoints_total", "$span", "agent, outcome")}),
         graph("Checkpoint time", "s", "The mean for a partition. It should stay well below the time between them.",

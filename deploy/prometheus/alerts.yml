@@ -10,6 +10,13 @@ groups:
           summary: A worker does not answer Prometheus.
           action: Read the last line of its log, which names the cause.
 
+      - alert: WorkerRestarting
+        expr: resets(collstream_cpu_seconds_total[30m]) >= 3
+        labels: {severity: critical}
+        annotations:
+          summary: A worker keeps exiting.
+          action: Read its log. If that just stops, it ran out of memory, so lower COLLSTREAM_CACHE_MEGABYTES.
+
       - alert: WorkerStalled
         expr: collstream_healthy == 0
         for: 2m

@@ -68,20 +68,32 @@ def test_a_count_that_the_catalogue_lacks_stops_nothing():
     assert (found["records_total",], found["labels_total",]) == (2, 0)
 
 
+def source_nodes():
+    for room in ("agents", "learning", "pipeline", "runtime", "serializers"):
+        for path in (ROOT / room).rglob("*.py"):
+            yield from ast.walk(ast.parse(path.read_text(encoding="utf-8")))
+
+
 def reported_keys():
     """Each literal key in the source: of a tally, or the first of a pair inside a function named `gauges`."""
-    for room in ("agents", "pipeline", "runtime"):
-        for path in (ROOT / room).rglob("*.py"):
-            for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
-                keys = []
-                if isinstance(node, ast.Subscript) and "tally" in ast.unparse(node.value):
-                    keys = [node.slice]
-                elif isinstance(node, ast.FunctionDef) and node.name.endswith("gauges"):
-                    keys = [pair.elts[0] for pair in ast.walk(node) if isinstance(pair, ast.Tuple) and pair.elts]
-                for key in keys:
-                    if isinstance(key, ast.Tuple) and isinstance(key.elts[0], ast.Constant):
-                        yield key.elts[0].value, len(key.elts) - 1
+    for node in source_nodes():
+        keys = []
+        if isinstance(node, ast.Subscript) and "tally" in ast.unparse(node.value):
+            keys = [node.slice]
+        elif isinstance(node, ast.FunctionDef) and node.name.endswith("gauges"):
+            keys = [pair.elts[0] for pair in ast.walk(node) if isinstance(pair, ast.Tuple) and pair.elts]
+        for key in keys:
+            if isinstance(key, ast.Tuple) and isinstance(key.elts[0], ast.Constant):
+                yield key.elts[0].value, len(key.elts) - 1
 
 
-def test_all_that_the_source_reports_is_in_the_catalogue():
-    assert set(reported_keys()) <= {(name, len(metric.labels)) for name, metric in CATALOGUE.items()}
+def test_the_catalogue_is_what_the_source_reports():
+    derived = {("accuracy", 0), ("balanced_accuracy", 0), ("recall", 1)}
+    assert {*reported_keys(), *derived} == {(name, len(metric.labels)) for name, metric in CATALOGUE.items()}
+
+
+def test_every_reason_for_a_dead_letter_is_listed():
+    calls = [node for node in source_nodes() if isinstance(node, ast.Call) and ast.unparse(node.func) == "RefusedError"]
+    codes = {call.args[0].value for call in calls if isinstance(call.args[0], ast.Constant)}
+    assert codes
+    assert codes <= set(CATALOGUE["dead_letters_total"].labels["reason"])

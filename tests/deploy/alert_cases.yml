@@ -16,6 +16,14 @@ tests:
           - {labels: '{alertname="WorkerDown"}', value: 1}
           - {labels: '{alertname="WorkerStalled"}', value: 1}
 
+  - name: a worker that keeps restarting, but not one that was upgraded
+    interval: 1m
+    input_series:
+      - {series: 'collstream_cpu_seconds_total{job="collstream-a"}', values: 900+9x5 3+9x10 4 9 3 8 2}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 15m}
+      - {expr: *firing, eval_time: 21m, exp_samples: [{labels: '{alertname="WorkerRestarting"}', value: 1}]}
+
   - name: a role that never started, one that vanished and one with no partitions, but not a spare replica
     interval: 1m
     input_series:

@@ -1,0 +1,127 @@
+"""The compose file's services under the demo's load, watched by a real Prometheus."""
+
+import json
+import math
+import re
+import statistics
+import subprocess
+import sys
+import time
+import urllib.parse
+from collections import Counter
+
+import pytest
+
+from support.compose import ROOT, Stack, read_compose
+from support.kafka import http_get, wait_for
+
+pytestmark = pytest.mark.deploy
+DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/collstream.json").read_text())
+PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if "targets" in panel}
+VARIABLES = {"$__rate_interval": "1h", "$__range": "1h", "$span": "1h"}
+
+
+class Watched:
+    def __init__(self, stack):
+        self.stack, self.port, self.began = stack, stack.start_prometheus(scrape_interval="500ms"), time.time()
+
+    def ask(self, expression, deployment="collstream", over_time=False):
+        """Each series' labels and last value, with the variables filled in as Grafana would."""
+        for name, value in (VARIABLES | {"$deployment": deployment}).items():
+            expression = expression.replace(name, value)
+        span = {"start": self.began, "end": time.time(), "step": 1} if over_time else {}
+        path = f"/api/v1/query{'_range' * over_time}?{urllib.parse.urlencode({'query': expression} | span)}"
+        reply = http_get(self.port, path)
+        assert reply, f"Prometheus refused {expression}"
+        found = json.loads(reply)["data"]["result"]
+        return [(line["metric"], float((line.get("value") or line["values"][-1])[1])) for line in found]
+
+    def total(self, metric, deployment="collstream"):
+        return sum(value for _, value in self.ask(f'collstream_{metric}{{job="$deployment"}}', deployment))
+
+    def shown(self, title):
+        [(labels, value)] = self.ask(PANELS[title]["targets"][0]["expr"])
+        return labels, value
+
+
+@pytest.fixture(scope="module")
+def watched(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("stack")
+    with Stack(read_compose(folder, profile="demo"), folder) as stack:
+        stack.start_kafka()
+        stack.start_workers("devices", "devices", "iusds", "trainer", "demo-worker")
+        watched = Watched(stack)
+        leases = 'collstream_leases{job="collstream", agent="devices"}'
+        wait_for("the replicas to share", lambda: [value for _, value in watched.ask(leases)] == [4, 4])
+
+        # The demo as it is, and then the same load on the scaled deployment.
+        demo = stack.start("demo")
+        wait_for("the demo's answers", lambda: watched.total("records_total", "collstream-demo"))
+        assert watched.total("records_total") == 0
+        demo.stop()
+        load = stack.start("demo", COLLSTREAM_NAME="collstream")
+        forest = 'collstream_model_age_seconds{job="collstream", kind="forest"}'
+        wait_for("a forest and labels", lambda: watched.ask(forest) and watched.total("labels_total") > 5000, 600)
+        load.stop()
+        assert load.process.returncode == 0, load.log.read_text()
+        yield watched
+
+
+@pytest.fixture(scope="module")
+def recount(watched):
+    """Right and all answers for each class, from the topics, once the workers have caught up."""
+    site = watched.stack.site()
+    sent = [(message.key(), json.loads(message.value())) for message in site.read("records")]
+    records = {(key, body["id"]) for key, body in sent if "features" in body}
+    truths = {(key, body["id"]): body["label"] for key, body in sent if "label" in body}
+    counts = len(records), len(truths)
+    wait_for("every message", lambda: (watched.total("records_total"), watched.total("labels_total")) == counts)
+    answers = [(message.key(), json.loads(message.value())) for message in site.read("predictions")]
+    given = {(key, body["id"]): body["label"] for key, body in answers}
+    return Counter(label for record, label in truths.items() if given[record] == label), Counter(truths.values())
+
+
+def test_the_scores_shown_match_a_recount(watched, recount):
+    right, scored = recount
+    counted = watched.ask('sum by (class) (collstream_scored_total{job="collstream", outcome="right"})')
+    assert {labels["class"]: value for labels, value in counted} == right
+
+    # Prometheus cannot see what a class counted before its first scrape, so the panels are close and not exact.
+    recalls, rarest = {label: right[label] / scored[label] for label in scored}, scored.most_common()[-1][0]
+    assert watched.shown("Accuracy")[1] == pytest.approx(right.total() / scored.total(), abs=0.01)
+    assert watched.shown("Balanced accuracy")[1] == pytest.approx(statistics.fmean(recalls.values()), abs=0.01)
+    assert watched.shown("Rare-class recall") == ({"class": rarest}, pytest.approx(recalls[rarest], abs=0.02))
+
+
+@pytest.mark.parametrize("title", PANELS)
+def test_every_query_returns_data(watched, title):
+    for target in PANELS[title]["targets"]:
+        lines = watched.ask(target["expr"], over_time=target["range"])
+        assert lines, target["expr"]
+        for labels, value in lines:
+            assert math.isfinite(value)
+            assert set(re.findall(r"{{(\w+)}}", target["legendFormat"])) <= labels.keys()
+
+
+def test_the_dashboard_offers_both_deployments_the_busier_first(watched):
+    [variable] = [variable for variable in DASHBOARD["templating"]["list"] if variable["type"] == "query"]
+    lines = watched.ask(re.fullmatch(r"query_result\((.+)\)", variable["query"])[1])
+    assert [labels["job"] for labels, _ in lines] == ["collstream", "collstream-demo"]
+
+
+def test_a_sound_deployment_raises_no_alert_even_for_a_moment(watched, recount):
+    def rules():
+        groups = json.loads(http_get(watched.port, "/api/v1/rules"))["data"]["groups"]
+        return [rule for group in groups for rule in group["rules"]]
+
+    assert [rule["name"] for rule in rules() if rule["health"] == "err"] == []
+    assert watched.ask('ALERTS{alertstate="firing"}', over_time=True) == []
+
+
+def test_replicas_pass_their_health_check_in_folders_of_their_own(watched):
+    stack = watched.stack
+    assert {"devices-0", "devices-1"} <= {path.name for path in (stack.folder / "collstream/collstream").iterdir()}
+    for service, port, _ in stack.workers:
+        _, python, *arguments = stack.services[service]["healthcheck"]["test"]
+        assert python == "python"
+        assert subprocess.run([sys.executable, *(a.replace("9464", str(port)) for a in arguments)]).returncode == 0
