@@ -24,7 +24,10 @@ _REFUSALS = (
 CATALOGUE = {
     "records_total": Metric("Records answered."),
     "labels_total": Metric("Labels joined to a record and learned."),
-    "answers_total": Metric("Answers, by the model with the most weight. The fleet's go by name, as `fleet:forest`.", {"model": ("none", "own", "peer")}),
+    "answers_total": Metric(
+        "Answers, by the model with the most weight. The fleet's go by name, as `fleet:forest`.",
+        {"model": ("none", "own", "peer")},
+    ),
     "scored_total": Metric(
         "Answers that met their label, by the true class.", {"class": (), "outcome": ("right", "wrong")}
     ),
@@ -52,7 +55,9 @@ CATALOGUE = {
     "messages_skipped_total": Metric("Bad messages on the examples and training topics.", {"agent": _AGENTS[1:]}),
     "models_published_total": Metric("Models sent to the models topic.", {"kind": _KINDS}),
     "models_received_total": Metric("Models read from the models topic.", {"kind": _KINDS}),
-    "models_skipped_total": Metric("Models that could not be used.", {"reason": ("corrupt", "newer", "oversized", "slot")}),
+    "models_skipped_total": Metric(
+        "Models that could not be used.", {"reason": ("corrupt", "newer", "oversized", "slot")}
+    ),
     "model_age_seconds": Metric("Time since this worker last received a model of a kind.", {"kind": ()}, max),
     "lag_messages": Metric("Messages that an agent has yet to read. An internal message is a batch.", {"agent": ()}),
     "leases": Metric("Partitions that an agent holds on this worker.", {"agent": ()}),

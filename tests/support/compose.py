@@ -103,7 +103,7 @@ class Stack(contextlib.ExitStack):
     def start_prometheus(self, scrape_interval):
         """Returns its port. The workers' addresses stand in for Docker's DNS."""
         config = yaml.safe_load((ROOT / "deploy/prometheus/prometheus.yml").read_text())
-        config["global"]["scrape_interval"] = scrape_interval
+        config["global"] = {"scrape_interval": scrape_interval, "evaluation_interval": "2s"}
         for job in config["scrape_configs"]:
             [discovery] = job.pop("dns_sd_configs")
             job["static_configs"] = [
