@@ -11,6 +11,7 @@ from ..errors import CollstreamError
 COMMANDS = {
     "up": "run Kafka and a worker on this machine, without Docker",
     "worker": "run one worker",
+    "demo": "feed a generated fleet to a running worker, and show how it does",
     "feed": "send a file to a deployment",
     "evaluate": "backtest a file, with no broker",
     "balance": "under-sample a table with IUSDS",

@@ -108,6 +108,13 @@ def ensure_topics(connection: Connection, deployment: Deployment) -> Cluster:
     return cluster
 
 
+def ensure_input(connection: Connection, deployment: Deployment) -> None:
+    """Create NAME.records if it is missing. The rest are left to a worker, which knows their partition count."""
+    admin = Admin(connection)
+    if not admin.describe([deployment.topic("records")]):
+        _create(admin, deployment, ["records"])
+
+
 def check_topics(admin: Admin, deployment: Deployment) -> Cluster:
     """Describe the topics that exist, changing nothing. Raises if one does not fit, or one of the user's is missing."""
     topics = admin.describe([*deployment.own_topics, *deployment.user_topics])

@@ -8,6 +8,7 @@ from ..settings import Settings, setting
 from .catalogue import TOPICS
 
 ROLES = ("devices", "iusds", "trainer")
+AGENTS = ("router", *ROLES)  # Each is a consumer group. The router runs with the role `devices`.
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,8 @@ class Deployment(Settings):
         """The full name of one of the catalogue's topics."""
         return f"{self.name}.{kind}"
 
-    def group(self, role: str) -> str:
-        return f"{self.name}.{role}"
+    def group(self, agent: str) -> str:
+        return f"{self.name}.{agent}"
 
     @property
     def own_topics(self) -> list[str]:

@@ -1,5 +1,6 @@
 """Reading a topic's committed messages without joining a group."""
 
+import math
 import time
 from collections.abc import Iterator, Mapping
 from typing import Self
@@ -11,6 +12,7 @@ from .connection import Connection
 from .deployment import Deployment
 from .trouble import Trouble, failure
 
+_OFFSET_TAIL = -2000  # librdkafka reads this, less n, as n before the end.
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._AUTHENTICATION)
 
 
@@ -75,3 +77,8 @@ class Reader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+
+def newest(partitions: int, messages: int) -> dict[int, int]:
+    """Where a `Reader` starts, to read about this many of a topic's last messages, an equal share of each partition."""
+    return dict.fromkeys(range(partitions), _OFFSET_TAIL - math.ceil(messages / partitions))

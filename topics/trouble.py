@@ -17,7 +17,7 @@ class Trouble:
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
-        self._cause = "no answer"
+        self._cause = ""
         self._refused = False
         self.all_down = False
 
@@ -27,7 +27,7 @@ class Trouble:
         elif not self._refused:
             self._cause = _plain(error)
             # A broker that goes away in mid-handshake gives the same codes, and may come back.
-            handshake = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL)
+            handshake = error.code() in (KafkaError._AUTHENTICATION, KafkaError._SSL) or "SSL alert" in self._cause
             self._refused = handshake and not re.search("transport|reset|pipe|timed out|eof", self._cause, re.I)
 
     def raise_if_refused(self) -> None:
@@ -35,7 +35,11 @@ class Trouble:
             raise CollstreamError(f"cannot connect to Kafka at {self._where()}: {self._cause}")
 
     def unreachable(self) -> UnreachableError:
-        return UnreachableError(f"cannot reach Kafka at {self._where()}: {self._cause}")
+        cause = self._cause or "no answer"
+        # Hanging up is all that a broker does to a client that speaks the wrong protocol.
+        if self.all_down and (not self._cause or re.search("disconnected|handshake|reset|invalid", cause, re.I)):
+            cause = "it hung up; if it is running, see COLLSTREAM_TLS and the SASL settings"
+        return UnreachableError(f"cannot reach Kafka at {self._where()}: {cause}")
 
     def _where(self) -> str:
         return f"{','.join(self._connection.addresses)} ({self._connection.protocol})"

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Iterator
 from pathlib import Path
 
+import psutil
 from confluent_kafka import Message, Producer
 from confluent_kafka.admin import NewTopic
 
@@ -32,6 +33,14 @@ def wait_for(what, done, seconds=120, every=0.2):
         assert time.monotonic() < deadline, f"gave up waiting for {what}"
         time.sleep(every)
     return value
+
+
+def gone(process: psutil.Process) -> bool:
+    """An orphan that has ended stays a zombie, in a container whose first process reaps none."""
+    try:
+        return process.status() == psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return True
 
 
 def environment(**settings) -> dict[str, str]:

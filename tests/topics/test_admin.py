@@ -5,7 +5,7 @@ import pytest
 
 from collstream.cli.local.broker import HOST, free_port
 from collstream.errors import CollstreamError
-from collstream.topics.admin import Admin
+from collstream.topics.admin import Admin, ensure_input
 from collstream.topics.catalogue import MOST_MESSAGE_BYTES, TOPICS
 from collstream.topics.connection import Connection
 from collstream.topics.trouble import UnreachableError
@@ -66,6 +66,13 @@ def test_a_missing_topic_of_the_users_is_not_created(site):
     with pytest.raises(CollstreamError, match=f"{topic} does not exist"):
         site.ensure_topics()
     assert not Admin(site.connection).describe([topic])
+
+
+def test_feeding_first_does_not_fix_the_partition_count(site):
+    ensure_input(site.connection, site.deployment)
+    site.send([("d", "early")])
+    site.settings["partitions"] = 3
+    assert site.ensure_topics().topics[site.topic("by-device")].partitions == 3
 
 
 def test_more_copies_than_brokers_is_refused(site):

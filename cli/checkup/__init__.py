@@ -1,0 +1,1 @@
+"""What `doctor` finds out from a sample of the topics."""

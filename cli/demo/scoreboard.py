@@ -1,0 +1,67 @@
+"""Two sides' answers to the same records, scored against the truth of every record, labelled or not."""
+
+from collections import Counter, OrderedDict, deque
+from typing import Any, NamedTuple
+
+WINDOW_SECONDS = 15
+_MOST_UNANSWERED, _MOST_HISTORY_SECONDS = 100_000, 240
+
+
+class Score(NamedTuple):
+    balanced: float
+    accuracy: float
+    found: float  # The share of faults that were answered as such.
+    false_alarms: float  # The share of the others that were.
+
+
+class Scoreboard:
+    def __init__(self) -> None:
+        self.answered, self.dead_letters = 0, 0
+        self.history: deque[tuple[Score, Score]] = deque(maxlen=_MOST_HISTORY_SECONDS)  # Together, and alone.
+        self._unanswered: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
+        self._seconds: deque[Counter[tuple[Any, ...]]] = deque([Counter()], maxlen=WINDOW_SECONDS)
+
+    def expect(self, id_: str, truth: str, alone: str | None) -> None:
+        self._unanswered[id_] = truth, alone
+        if len(self._unanswered) > _MOST_UNANSWERED:
+            self._unanswered.popitem(last=False)
+
+    def receive(self, device: str, prediction: dict[str, Any]) -> None:
+        """Both sides are scored when the workers' answer comes. A repeated or foreign one counts for nothing."""
+        if (expected := self._unanswered.pop(prediction["id"], None)) is None:
+            return
+        (truth, alone), second = expected, self._seconds[-1]
+        self.answered += 1
+        second["together", truth, prediction["label"] == truth] += 1
+        second["alone", truth, alone == truth] += 1
+        if prediction["label"] is not None:
+            second["model", prediction["model"].partition(":")[0]] += 1
+        if prediction.get("drift"):
+            second["drift", device] += 1
+
+    def close_second(self) -> None:
+        counts = self._window()
+        if (together := _score(counts, "together")) and (alone := _score(counts, "alone")):
+            self.history.append((together, alone))
+        self._seconds.append(Counter())
+
+    def recent(self, what: str) -> Counter[str]:
+        """Recent answers for each kind of "model", or for each device flagged with "drift"."""
+        return Counter({key[1]: count for key, count in self._window().items() if key[0] == what})
+
+    @property
+    def unanswered(self) -> int:
+        return len(self._unanswered)
+
+    def _window(self) -> Counter[tuple[Any, ...]]:
+        return sum(self._seconds, Counter())
+
+
+def _score(counts: Counter[tuple[Any, ...]], side: str) -> Score | None:
+    found, missed, calm, alarmed = (counts[side, truth, right] for truth in ("fault", "ok") for right in (True, False))
+    faults, others = found + missed, calm + alarmed
+    if not (faults and others):
+        return None
+    return Score(
+        (found / faults + calm / others) / 2, (found + calm) / (faults + others), found / faults, alarmed / others
+    )

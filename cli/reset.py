@@ -1,0 +1,83 @@
+"""Delete a stopped deployment's own topics, its consumer groups, and its state on this machine.
+
+Your own record and label topics are not touched.
+"""
+
+import argparse
+import contextlib
+import shutil
+import sys
+import time
+from pathlib import Path
+
+from confluent_kafka import ConsumerGroupState, KafkaError
+
+from ..errors import CollstreamError
+from ..runtime.options import WorkerOptions
+from ..topics.admin import TIMEOUT_SECONDS, Admin
+from ..topics.connection import Connection
+from ..topics.deployment import AGENTS, Deployment
+from .flags import add_settings, read_settings
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--yes", action="store_true", help="do not ask")
+    add_settings(parser, Deployment, Connection, WorkerOptions)
+
+
+def run(args: argparse.Namespace) -> int:
+    deployment, admin = read_settings(args, Deployment), Admin(read_settings(args, Connection))
+    home = read_settings(args, WorkerOptions).data_dir / deployment.name
+    topics, groups = list(admin.describe(deployment.own_topics)), _stopped_groups(admin, deployment)
+    # Only what a worker made: the data folder may hold something else of the deployment's name.
+    folders = sorted(path for agent in AGENTS for path in home.glob(f"{agent}-*") if path.name.split("-")[1].isdigit())
+    if not (topics or groups or folders):
+        print(f"There is nothing of {deployment.name} to delete.")
+        return 0
+    print(f"This deletes all that {deployment.name} has learned, and every message in its own topics:")
+    for kind, names in ("topic", topics), ("group", groups), ("folder", folders):
+        for name in names:
+            print(f"  {kind:7}{name}")
+    if not (args.yes or _agreed()):
+        raise CollstreamError("nothing was deleted; answer y, or pass --yes")
+    groups = _stopped_groups(admin, deployment)  # A worker may have started while the question stood.
+    _delete(admin, topics, groups, folders)
+    with contextlib.suppress(OSError):
+        home.rmdir()
+    print(f"Deleted {deployment.name}.")
+    return 0
+
+
+def _agreed() -> bool:
+    print("Delete them? [y/N] ", end="", flush=True)
+    return sys.stdin.readline().strip().lower() in ("y", "yes")
+
+
+def _stopped_groups(admin: Admin, deployment: Deployment) -> list[str]:
+    """The deployment's groups that exist. Raises if one has a member."""
+    groups, names = [], [deployment.group(agent) for agent in AGENTS]
+    for name, future in admin.client.describe_consumer_groups(names, request_timeout=TIMEOUT_SECONDS).items():
+        group = admin.result(f"describe group {name}", future, KafkaError.GROUP_ID_NOT_FOUND)
+        if group and group.members:
+            raise CollstreamError(
+                f"{deployment.name} is running: group {name} has a member. Stop its workers, or wait out the session"
+                " of one that was killed; `collstream up --kafka-only` runs the local Kafka without a worker"
+            )
+        if group and group.state != ConsumerGroupState.DEAD:
+            groups.append(name)
+    return groups
+
+
+def _delete(admin: Admin, topics: list[str], groups: list[str], folders: list[Path]) -> None:
+    # Groups go first, since Kafka refuses to delete one that is in use, and then nothing is lost yet.
+    for name in groups:
+        future = admin.client.delete_consumer_groups([name], request_timeout=TIMEOUT_SECONDS)[name]
+        admin.result(f"delete group {name}", future, KafkaError.GROUP_ID_NOT_FOUND)
+    if topics:
+        for name, future in admin.client.delete_topics(topics, request_timeout=TIMEOUT_SECONDS).items():
+            admin.result(f"delete topic {name}", future, KafkaError.UNKNOWN_TOPIC_OR_PART)
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while admin.describe(topics) and time.monotonic() < deadline:  # So that the next worker finds them gone.
+            time.sleep(0.1)
+    for folder in folders:
+        shutil.rmtree(folder)
