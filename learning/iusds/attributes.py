@@ -1,15 +1,17 @@
 """Features in the form that IUSDS examines: bins for its counts, and positions for its distances."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..features import CATEGORY, NUMBER, WORD, Rows
+from ..features import CATEGORY, NUMBER, WORD, Rows, encode
 from ..forest.columns import commonest, most_telling
 
 BINS, NUMBER_BINS = 32, 10
 MOST_NAMES, MOST_TAGS = 256, 64
+MOST_CELL_CHARACTERS = 2000
 _FAR = 1e5
 
 
@@ -45,6 +47,11 @@ def _fills_a_tenth(
     return np.searchsorted(cuts[(ties > 1) & (ties * NUMBER_BINS >= len(ordered))], values)
 
 
+def of_cells(cells: Iterable[object], labels: NDArray[np.int32]) -> list[Attribute]:
+    """Of a table's column, whose cells mean what a feature's value does in a message."""
+    return of_rows(encode({"": cell[:MOST_CELL_CHARACTERS] if type(cell) is str else cell} for cell in cells), labels)
+
+
 def of_rows(rows: Rows, labels: NDArray[np.int32]) -> list[Attribute]:
     """One attribute for each common number and category, and one for each of the most telling words and tags."""
     row_of = np.repeat(np.arange(rows.size), np.diff(rows.starts))
@@ -60,7 +67,10 @@ def of_rows(rows: Rows, labels: NDArray[np.int32]) -> list[Attribute]:
             attributes.append(_of_categories(rows.tokens[entries], row_of[entries], rows.size))
     if len(entries := np.concatenate(tags)):
         tokens, holders = rows.tokens[entries], row_of[entries]
-        for token in most_telling(tokens, labels[holders], np.bincount(labels), MOST_TAGS):
+        chosen = most_telling(tokens, labels[holders], np.bincount(labels), MOST_TAGS)
+        wanted = np.isin(tokens, chosen)
+        tokens, holders = tokens[wanted], holders[wanted]
+        for token in chosen:
             bins = np.zeros(rows.size, np.uint8)
             bins[holders[tokens == token]] = 1
             attributes.append(Attribute(bins, bins))

@@ -1,25 +1,25 @@
 """IUSDS on one chunk: which rows of the common classes to remove."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Hashable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ...errors import RefusedError
 from .attributes import BINS, Attribute
 from .neighbours import NEIGHBOURS, nearest
 from .selection import strong_features
 
 CLEANING_STEPS = ("noise", "outliers", "weak_ranges")
 STEPS = (*CLEANING_STEPS, "random")
-KEPT, RATIO = -1, 1.2
+KEPT, RATIO, MOST_TABLE_CLASSES = -1, 1.2, 1000
 # Cleaning takes no more of a class than this, since it removes the very rows that show where the class ends.
 _MOST_CLEANED_SHARE = 0.1
 
 
 class Sample(NamedTuple):
     fates: NDArray[np.int8]  # For each row, KEPT or the place in STEPS of the step that removed it.
-    strong: list[int]  # The attributes that feature selection chose.
 
     @property
     def kept(self) -> NDArray[np.int64]:
@@ -28,6 +28,19 @@ class Sample(NamedTuple):
     @property
     def removed(self) -> dict[str, int]:
         return {step: int((self.fates == place).sum()) for place, step in enumerate(STEPS)}
+
+
+def numbered(labels: Iterable[Hashable]) -> tuple[list[Hashable], NDArray[np.int32]]:
+    """A table's classes in order of appearance, and each label's place among them."""
+    places: dict[Hashable, int] = {}
+    numbers = np.fromiter((places.setdefault(label, len(places)) for label in labels), np.int32)
+    if len(places) < 2:
+        raise RefusedError("classes", f"balancing needs two classes or more, and the labels have {len(places)}")
+    if len(places) > MOST_TABLE_CLASSES:
+        raise RefusedError(
+            "classes", f"the labels have {len(places):,} classes, over the limit of {MOST_TABLE_CLASSES:,}"
+        )
+    return list(places), numbers
 
 
 def target_rows(sizes: Collection[int], ratio: float = RATIO) -> int:
@@ -49,12 +62,12 @@ def undersample(
     sizes = np.bincount(labels)
     target, fates = target_rows(sizes.tolist(), ratio), np.full(len(labels), KEPT, np.int8)
     if sizes.max() <= target:
-        return Sample(fates, [])
+        return Sample(fates)
     # Every tie, and the random step, follows this one shuffle.
     order = rng.permutation(len(labels))
     labels = labels[order]
     members = [np.flatnonzero(labels == label) for label in np.flatnonzero(sizes > target)]
-    faults, strong = _faults(attributes, order, labels, members, steps)
+    faults = _faults(attributes, order, labels, members, steps)
     for rows in members:
         budget = min(len(rows) - target, int(len(rows) * _MOST_CLEANED_SHARE))
         for step, fault in faults.items():
@@ -63,7 +76,7 @@ def undersample(
             fates[order[rows[worst]]] = STEPS.index(step)
             rows, budget = np.delete(rows, worst), budget - len(worst)
         fates[order[rows[target:]]] = STEPS.index("random")
-    return Sample(fates, strong)
+    return Sample(fates)
 
 
 def _faults(
@@ -72,10 +85,10 @@ def _faults(
     labels: NDArray[np.int32],
     members: list[NDArray[np.int64]],
     steps: Collection[str],
-) -> tuple[dict[str, NDArray[np.float64]], list[int]]:
-    """How bad each step finds each row, 0 being not at all; and the strong features."""
+) -> dict[str, NDArray[np.float64]]:
+    """How bad each step finds each row, 0 being not at all."""
     if not attributes or not steps:
-        return {}, []
+        return {}
     bins = np.array([attribute.bins[order] for attribute in attributes])
     strong, faults = strong_features(bins, labels), {}
     points = np.array([attributes[place].positions[order] for place in strong], np.float32)
@@ -87,7 +100,7 @@ def _faults(
             faults["outliers"][rows] = outliers(points.take(rows, axis=1))
     if "weak_ranges" in steps:
         faults["weak_ranges"] = weak_ranges(np.delete(bins, strong, axis=0), labels)
-    return faults, strong
+    return faults
 
 
 def noise(points: NDArray[np.float32], labels: NDArray[np.int32]) -> NDArray[np.float64]:
