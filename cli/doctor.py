@@ -38,7 +38,8 @@ def run(args: argparse.Namespace) -> int:
     if not 0 < args.sample <= MOST_SAMPLE_MESSAGES:
         raise CollstreamError(f"--sample must be from 1 to {MOST_SAMPLE_MESSAGES}, not {args.sample}")
     connection, deployment, console = read_settings(args, Connection), read_settings(args, Deployment), plain_console()
-    options = Options(*(read_settings(args, group) for group in (LearningOptions, Layout, JoinOptions)))
+    options = Options(layout=read_settings(args, Layout), join=read_settings(args, JoinOptions))
+    read_settings(args, LearningOptions)  # A worker would refuse wrong ones.
     admin = Admin(connection)
     console.print(f"Connected to {connection.brokers} ({connection.protocol}); brokers: {len(admin.broker_ids)}.")
     topics, samples = check_topics(admin, deployment).topics, []

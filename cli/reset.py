@@ -5,6 +5,7 @@ Your own record and label topics are not touched.
 
 import argparse
 import contextlib
+import fcntl
 import shutil
 import sys
 import time
@@ -16,7 +17,7 @@ from ..errors import CollstreamError
 from ..runtime.options import WorkerOptions
 from ..topics.admin import TIMEOUT_SECONDS, Admin
 from ..topics.connection import Connection
-from ..topics.deployment import AGENTS, Deployment
+from ..topics.deployment import AGENTS, ROLES, Deployment
 from .flags import add_settings, read_settings
 
 
@@ -29,8 +30,7 @@ def run(args: argparse.Namespace) -> int:
     deployment, admin = read_settings(args, Deployment), Admin(read_settings(args, Connection))
     home = read_settings(args, WorkerOptions).data_dir / deployment.name
     topics, groups = list(admin.describe(deployment.own_topics)), _stopped_groups(admin, deployment)
-    # Only what a worker made: the data folder may hold something else of the deployment's name.
-    folders = sorted(path for agent in AGENTS for path in home.glob(f"{agent}-*") if path.name.split("-")[1].isdigit())
+    folders = _stopped_folders(home)
     if not (topics or groups or folders):
         print(f"There is nothing of {deployment.name} to delete.")
         return 0
@@ -40,8 +40,8 @@ def run(args: argparse.Namespace) -> int:
             print(f"  {kind:7}{name}")
     if not (args.yes or _agreed()):
         raise CollstreamError("nothing was deleted; answer y, or pass --yes")
-    groups = _stopped_groups(admin, deployment)  # A worker may have started while the question stood.
-    _delete(admin, topics, groups, folders)
+    # A worker may have started while the question stood.
+    _delete(admin, topics, _stopped_groups(admin, deployment), _stopped_folders(home))
     with contextlib.suppress(OSError):
         home.rmdir()
     print(f"Deleted {deployment.name}.")
@@ -66,6 +66,18 @@ def _stopped_groups(admin: Admin, deployment: Deployment) -> list[str]:
         if group and group.state != ConsumerGroupState.DEAD:
             groups.append(name)
     return groups
+
+
+def _stopped_folders(home: Path) -> list[Path]:
+    """Only those that a worker made, since the data folder may hold something else of the deployment's name."""
+    locks = sorted(lock for role in ROLES for lock in home.glob(f"{role}-[0-9]*/lock"))
+    for lock in locks:
+        with lock.open() as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:  # It may be starting, and in no group yet.
+                raise CollstreamError(f"{home.name} is running: a worker holds {lock.parent}") from None
+    return [lock.parent for lock in locks]
 
 
 def _delete(admin: Admin, topics: list[str], groups: list[str], folders: list[Path]) -> None:

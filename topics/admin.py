@@ -1,13 +1,15 @@
 """Creating, checking and describing topics."""
 
+# confluent-kafka does not declare all of its documented names as exports.
+# pyright: reportPrivateImportUsage=false
+
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple
 
 from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, ConfigResource, ResourceType
-from confluent_kafka.cimpl import NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType
 
 from ..errors import CollstreamError
 from .catalogue import TOPICS
@@ -38,7 +40,7 @@ class Admin:
 
     def __init__(self, connection: Connection) -> None:
         self._trouble = Trouble(connection)
-        self.client = AdminClient(connection.confluent() | {"error_cb": self._trouble})
+        self.client = AdminClient(connection.confluent(), error_cb=self._trouble)
         found = self.client.describe_cluster(request_timeout=TIMEOUT_SECONDS)
         give_up = time.monotonic() + 2  # Long enough for each broker named to be tried.
         while not wait([found], 0.02).done:
@@ -82,6 +84,13 @@ class Admin:
                 found[resource.name] = {name: entry.value for name, entry in entries.items()}
         return found
 
+    def shorten_retention(self, topics: Iterable[str], seconds: int) -> None:
+        configs = {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 6)}
+        entries = [ConfigEntry(*config, incremental_operation=AlterConfigOpType.SET) for config in configs.items()]
+        resources = [ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries) for name in topics]
+        for resource, future in self.client.incremental_alter_configs(resources).items():
+            self.result(f"shorten the retention of topic {resource.name}", future)
+
     def safe_replication(self) -> int:
         """Three, or the size of a smaller cluster. A broker that happens to be down must not shrink it."""
         if len(self.broker_ids) >= _SAFE_REPLICATION:
@@ -122,17 +131,11 @@ def check_topics(admin: Admin, deployment: Deployment) -> Cluster:
         if name not in topics:
             raise CollstreamError(f"topic {name} does not exist; record and label topics are yours to create")
     configs = admin.configs(name for name in deployment.own_topics if name in topics)
-    _refuse_misfits(deployment, topics, configs)
-    return Cluster(admin.cluster_id, topics, configs)
-
-
-def _refuse_misfits(
-    deployment: Deployment, topics: Mapping[str, TopicInfo], configs: Mapping[str, Mapping[str, str]]
-) -> None:
     for kind, topic in TOPICS.items():
         name = deployment.topic(kind)
         if name in configs and (why := topic.misfit(topics[name].partitions, configs[name], deployment.partitions)):
             raise CollstreamError(f"topic {name} does not fit: {why}")
+    return Cluster(admin.cluster_id, topics, configs)
 
 
 def _create(admin: Admin, deployment: Deployment, kinds: Iterable[str]) -> None:

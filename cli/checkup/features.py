@@ -66,7 +66,7 @@ def _suspicion(
         return ""
     if all(map(_is_time, values)) or _only_rises(column, records):
         return "a clock or a counter"
-    whole = all(isinstance(value, str) or value.is_integer() for value in values)
+    whole = all(isinstance(value, str) or value % 1 == 0 for value in values)
     if whole and not text and len(set(values)) >= 0.99 * len(values):
         return "an id"
     pairs = {(records[place].device, value) for place, value in column.items()}

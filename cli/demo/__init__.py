@@ -14,12 +14,13 @@ from ...errors import CollstreamError
 from ...learning.options import LearningOptions
 from ...pipeline.options import JoinOptions
 from ...topics.admin import Admin
+from ...topics.catalogue import TOPICS
 from ...topics.connection import Connection
 from ...topics.deployment import Deployment
 from ..flags import add_settings, read_settings
 from ..terminal import plain_console, until_stopped, working
 from . import view
-from .feeder import feed, keep_an_hour, wait_for_topics
+from .feeder import feed, wait_for_topics
 
 NAME = "collstream-demo"
 JOIN = JoinOptions(wait_seconds=120.0, early_label_seconds=30.0)
@@ -55,8 +56,8 @@ def play(
     """Without `learning` it only feeds. `check` is called all the while, and raises if the show cannot go on."""
     admin, console = Admin(connection), plain_console()
     wait_for_topics(admin, deployment, check)
-    if deployment.name == NAME:
-        keep_an_hour(admin, deployment)
+    if deployment.name == NAME:  # So that a demo left running does not fill the disk.
+        admin.shorten_retention((deployment.topic(kind) for kind, topic in TOPICS.items() if topic.keep_days), 3600)
     ticks = feed(connection, deployment.topic("records"), rate, seconds)
     if learning is None or not console.is_terminal:
         console.print(f"Feeding {deployment.topic('records')}, {rate:g} records a second: {view.STORY}", soft_wrap=True)

@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable, Generator
 
 from confluent_kafka import Producer
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 
 from ...topics.admin import Admin
 from ...topics.catalogue import TOPICS
@@ -16,7 +15,6 @@ from ..terminal import working
 from .pumps import Pumps, Sent
 
 _TICK_SECONDS = 0.1
-_SHORT_RETENTION = {"retention.ms": "3600000", "segment.ms": "600000"}
 
 
 def wait_for_topics(admin: Admin, deployment: Deployment, check: Callable[[], None]) -> None:
@@ -26,15 +24,6 @@ def wait_for_topics(admin: Admin, deployment: Deployment, check: Callable[[], No
             while len(admin.describe(deployment.own_topics)) < len(TOPICS):
                 check()
                 time.sleep(0.5)
-
-
-def keep_an_hour(admin: Admin, deployment: Deployment) -> None:
-    """So that a demo left running does not fill the disk."""
-    entries = [ConfigEntry(*entry, incremental_operation=AlterConfigOpType.SET) for entry in _SHORT_RETENTION.items()]
-    names = [deployment.topic(kind) for kind, topic in TOPICS.items() if topic.keep_days]
-    resources = [ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries) for name in names]
-    for resource, future in admin.client.incremental_alter_configs(resources).items():
-        admin.result(f"shorten the retention of {resource.name}", future)
 
 
 def feed(connection: Connection, topic: str, rate: float, seconds: float) -> Generator[tuple[float, list[Sent]]]:

@@ -5,7 +5,6 @@ import functools
 import hashlib
 import os
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 
 from jgo.config import GlobalSettings
@@ -24,7 +23,7 @@ _LEAST_JAVA = 17
 def java_command() -> tuple[str, ...]:
     """A command that wants only a Kafka class and its arguments."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "collstream" / "jars"
-    lines = files(__package__).joinpath("jars.txt").read_text().splitlines()
+    lines = Path(__file__).with_name("jars.txt").read_text().splitlines()
     pins = {name: checksum for checksum, name in (line.split() for line in lines if not line.startswith("#"))}
     # The simple collector and compiler start fastest, and leave the cores to the worker.
     options = "-Xmx768m", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-Dorg.slf4j.simpleLogger.defaultLogLevel=warn"

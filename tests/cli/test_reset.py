@@ -1,5 +1,6 @@
 from confluent_kafka import Consumer
 
+from collstream.runtime.folder import claim_folder
 from collstream.topics.admin import Admin
 from support.kafka import wait_for
 
@@ -19,6 +20,7 @@ def test_it_asks_and_then_deletes_only_the_deployments_own(site, tmp_path):
     state, other = (tmp_path / site.deployment.name / name for name in ("devices-0", "devices-notes"))
     for folder in state, other:
         folder.mkdir(parents=True)
+        (folder / "lock").touch()
     admin, topics = Admin(site.connection), [*site.deployment.own_topics, readings, neighbour]
 
     for answer in "", "n\n":
@@ -39,4 +41,6 @@ def test_a_running_deployment_is_left_alone(site, tmp_path):
     done = site.run("reset", "--yes", data_dir=tmp_path)
     consumer.close()
     assert done.returncode == 1 and "is running" in done.stderr
+    claim_folder(tmp_path / site.deployment.name, "trainer")
+    assert "a worker holds" in site.run("reset", "--yes", data_dir=tmp_path).stderr
     assert len(Admin(site.connection).describe(site.deployment.own_topics)) == len(site.deployment.own_topics)
