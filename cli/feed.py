@@ -17,7 +17,7 @@ from ..errors import CollstreamError, RefusedError
 from ..learning.features import RowBuilder
 from ..serializers.layout import Layout
 from ..serializers.messages import Parser
-from ..topics.admin import ensure_topics
+from ..topics.admin import ensure_input
 from ..topics.catalogue import MOST_MESSAGE_BYTES
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
@@ -42,7 +42,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     connection, deployment = read_settings(args, Connection), read_settings(args, Deployment)
     with progress("Checking") as show:
-        outbox = _Outbox(open_file(args.file, options := file_options(args)), options.ignore)
+        outbox = _Outbox(file := open_file(args.file, file_options(args)))
+        if args.COLLSTREAM_IGNORE and not isinstance(file, Table):
+            raise FileError(args.file, None, "--ignore is for tables; JSON Lines are sent as they are")
         total = 0
         for total, _ in enumerate(outbox, 1):
             if total % 1000 == 0:
@@ -55,7 +57,7 @@ def run(args: argparse.Namespace) -> int:
         raise FileError(args.file, None, f"{outbox.refused:,} refused, so nothing was sent; see --skip-refused")
     if not total:
         raise FileError(args.file, None, "there is nothing to send")
-    ensure_topics(connection, deployment)
+    ensure_input(connection, deployment)
     _Sender(connection, deployment.topic("records"), total).send(outbox, args.rate)
     skipped = f", and skipped {outbox.refused:,}" if outbox.refused else ""
     print(f"Sent {total:,} messages to {deployment.topic('records')}{skipped}.")
@@ -65,15 +67,13 @@ def run(args: argparse.Namespace) -> int:
 class _Outbox:
     """Yields the line, key and value of each message that a worker would take, and counts the others."""
 
-    def __init__(self, file: Table | Lines, ignore: tuple[str, ...]) -> None:
+    def __init__(self, file: Table | Lines) -> None:
         self._file = file
         self.lines, self.notes = (file.lines, file.notes) if isinstance(file, Table) else (file, [])
         self._parser = Parser(Layout(device_field="" if isinstance(file, Table) else "device"), "records")
         self.refused, self.first_refusals = 0, list[FileError]()
         if isinstance(file, Table) and file.label is None:
             self.notes.append("there is no label column, so the records teach nothing; --label names one")
-        if ignore and not isinstance(file, Table):
-            self.notes.append("JSON Lines are sent as they are; it is the workers' COLLSTREAM_IGNORE that applies")
 
     def __iter__(self) -> Iterator[tuple[int, str, bytes]]:
         self.refused, self.first_refusals, rows = 0, [], RowBuilder()

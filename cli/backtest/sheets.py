@@ -35,7 +35,7 @@ def overview(scores: Scores) -> str:
 
 def contenders_sheet(scores: Scores) -> Sheet:
     watched = [scores.odds[0].name]
-    header = ["", "accuracy", "balanced accuracy", f"{short(watched[0])}: precision", "recall"]
+    header = ["", "accuracy", "balanced accuracy", f"precision of {short(watched[0])}", "recall"]
     rows = [
         [
             name,

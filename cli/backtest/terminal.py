@@ -1,30 +1,21 @@
 """A backtest's figures on standard output, for people or for scripts."""
 
 import json
-import sys
-
-from rich import box
-from rich.console import Console
-from rich.table import Table
-from rich.text import Text
 
 from ..display import printable
+from ..terminal import columns, plain_console
 from .scores import Scores
 from .sheets import main_sheets, overview
 
-_PIPE_COLUMNS = 200
-
 
 def print_tables(scores: Scores) -> None:
-    console = Console(width=None if sys.stdout.isatty() else _PIPE_COLUMNS, highlight=False)
+    console = plain_console()
     console.print(overview(scores))
     for sheet in main_sheets(scores) if scores.confusions else ():
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-        for place, name in enumerate(sheet.header):
-            table.add_column(Text(printable(name)), justify="left" if place < sheet.name_columns else "right")
+        table = columns(sheet.header[0], *(f">{printable(name)}" for name in sheet.header[1:]))
         for row in sheet.rows:
-            table.add_row(*(Text(printable(cell)) for cell in row))
-        console.print(Text(f"\n{printable(sheet.title)}", "bold"))
+            table.add_row(*map(printable, row))
+        console.print(f"\n{printable(sheet.title)}", style="bold")
         console.print(table)
 
 

@@ -12,6 +12,7 @@ from .table import Table
 
 ONLY_DEVICE = "device"
 MOST_REFUSALS_SHOWN = 10
+_JSON_DOCUMENT = re.compile(r"\s*([\[{]\s*$|\[\s*\{)")
 _SPREADSHEET_DAYS = range(36_526, 51_136)  # The years 2000 to 2039.
 
 
@@ -58,5 +59,7 @@ def _time_ms(table: Table, line: int, cell: str, first: bool) -> int:
 def read_json_lines(lines: Lines) -> Iterator[tuple[int, bytes]]:
     """Each line that is not blank, unjudged: a bad one is refused alone, as a bad message would be."""
     for line in lines:
+        if lines.number == 1 and _JSON_DOCUMENT.match(line):
+            raise lines.error("this is one JSON document, not a message on each line; `jq -c '.[]'` converts an array")
         if text := line.strip():
             yield lines.number, text.encode(errors="surrogateescape")

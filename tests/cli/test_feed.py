@@ -16,7 +16,7 @@ def write_lines(path, *messages):
     return path
 
 
-def test_a_table_arrives_in_our_own_format_with_its_topics_made(site, tmp_path):
+def test_a_table_arrives_in_our_own_format_with_its_topic_made(site, tmp_path):
     path = write_lines(tmp_path / "a.csv", "Device;At;Heat;junk;Label", "007;2020-01-01;1,5;x;1.0", "7;2020-01-02;;y;")
     done = site.run("feed", path, "--time", "at", "--ignore", "junk")
     assert (done.returncode, done.stdout) == (0, f"Sent 2 messages to {site.topic('records')}.\n")
