@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import threading
 import time
@@ -63,12 +64,17 @@ class Lease:
             task.cancel()
             await asyncio.wait([task])
 
-    def drop(self) -> None:
+    def drop(self, *, wipe: bool = False) -> None:
         self._app.member.inputs.pop(self._tp, None)
-        tenure, self._tenure, self._input, self._fault = [self._tenure], None, None, None
-        self._thread.submit(tenure.clear)  # Closing a producer can take a while.
+        doomed, self._tenure, self._input, self._fault = [self._tenure], None, None, None
+        self._thread.submit(self._discard, doomed, wipe)
+
+    def _discard(self, doomed: list[Tenure | None], wipe: bool) -> None:
+        """Off the event loop, since closing a producer can take a while."""
+        if doomed.pop():
+            gc.collect()  # A stage may be gigabytes in a cycle, and full collections are otherwise rare.
         for database in self._databases:
-            self._thread.submit(database.close)
+            database.wipe() if wipe else database.close()
 
     def hurry(self) -> None:
         """Checkpoint without waiting for the timer."""
@@ -97,15 +103,13 @@ class Lease:
                 return
             except _PASSING as error:
                 log.warning("Starting partition %d of %s over: %s", self._tp.partition, self._app.agent_name, error)
-                self.drop()
-                if isinstance(error, DamagedError):
-                    for database in self._databases:
-                        self._thread.submit(database.wipe)
+                damaged = isinstance(error, DamagedError)
             except (CorruptError, NewerVersionError) as error:
                 raise type(error)(f"partition {self._tp.partition} of {self._app.agent_name}: {error}") from None
             except asyncio.CancelledError:
                 self.drop()
                 raise
+            self.drop(wipe=damaged)
             brief = time.monotonic() < began + 6 * _MOST_BACKOFF_SECONDS
             backoff_seconds = min(1.5 * backoff_seconds, _MOST_BACKOFF_SECONDS) if brief else 0.25
             await asyncio.sleep(0 if self._ending else backoff_seconds)

@@ -6,6 +6,7 @@ Run as a script, it is a worker. A message of the form b"!order" makes the stage
 import json
 import os
 import sys
+import time
 import types
 from collections import Counter
 
@@ -64,12 +65,39 @@ def committed(site) -> Counter:
     return Counter({key[6:].decode(): int(value) for key, value in rows.items() if key.startswith(b"count/") and value})
 
 
-def traffic(count, first=0, devices=20):
-    return [(f"d{number % devices}", json.dumps({"id": number})) for number in range(first, first + count)]
+class Ledger:
+    """Sends numbered messages to a site of counting workers, and checks that each is counted once."""
 
+    def __init__(self, site):
+        self.site, self.sent = site, Counter()
 
-def tally_of(messages) -> Counter:
-    return Counter(key for key, _ in messages)
+    def add_worker(self, **settings):
+        return self.site.add_worker(command=COMMAND, **settings)
+
+    def messages(self, count):
+        first = self.sent.total()
+        messages = [(f"d{number % 20}", json.dumps({"id": number})) for number in range(first, first + count)]
+        self.sent.update(key for key, _ in messages)
+        return messages
+
+    def send(self, count=100, kind="records"):
+        self.site.send(self.messages(count), kind)
+
+    def order(self, what: bytes, *devices):
+        self.sent.update(devices)
+        self.site.send([(device, what) for device in devices])
+
+    def settle(self, seconds=90):
+        """Once a later message has been counted in every partition, so has any repeat of an earlier one."""
+        for last in (False, True):
+            deadline = time.monotonic() + seconds
+            while (found := committed(self.site)) != self.sent:
+                logs = "\n".join(worker.log.read_text()[-2000:] for worker in self.site.workers)
+                assert not found - self.sent, f"counted twice: {found - self.sent}\n{logs}"
+                assert time.monotonic() < deadline, f"not counted: {self.sent - found}\n{logs}"
+                time.sleep(0.2)
+            if not last:
+                self.send(20)
 
 
 async def run_counting(_, connection, deployment, settings, options):
