@@ -129,15 +129,18 @@ services:
     profiles: [demo]
     command: [worker]
     env_file: []
-    environment: &demo-environment
+    environment:
       <<: *environment
       COLLSTREAM_NAME: collstream-demo
+      COLLSTREAM_WAIT_SECONDS: 120
+      COLLSTREAM_EARLY_LABEL_SECONDS: 30
+      COLLSTREAM_CHECKPOINT_SECONDS: 1
 
   demo:
     <<: *collstream
     profiles: [demo]
     command: [demo, --feed-only]
-    environment: *demo-environment
+    environment: *environment
     depends_on:
       demo-worker: {condition: service_healthy}
 

@@ -112,7 +112,7 @@ ROWS = {
                "{{class}}, after": shares("chunk_rows_total", "class", 'stage="after"')}),
         graph("Rows removed by each step", "short", "In each span. Random removal takes what the other steps leave.",
               {"{{step}}": count("chunk_removed_total", "$span", "step")}),
-        graph("Model age", "s", "Since the slowest worker last received one. Models are renewed only while labels come.",
+        graph("Model age", "s", "Since the slowest worker last got one. Models are renewed only while labels come.",
               {"{{kind}}": f"max by (kind) ({series('model_age_seconds')})"}),
     ],
     "Workers": [

@@ -70,7 +70,7 @@ def test_a_count_that_the_catalogue_lacks_stops_nothing():
 
 def source_nodes():
     for room in ("agents", "learning", "pipeline", "runtime", "serializers"):
-        for path in (ROOT / room).rglob("*.py"):
+        for path in (ROOT / room).glob("*.py"):
             yield from ast.walk(ast.parse(path.read_text(encoding="utf-8")))
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 import pytest
 import yaml
 
+from collstream.cli import demo
 from collstream.cli.local.java import java_command
 from collstream.errors import CollstreamError
 from support.compose import ROOT, Stack, read_compose
@@ -55,7 +56,7 @@ def test_settings_reach_the_workers_and_never_the_demo(tmp_path):
         assert services[name]["environment"]["COLLSTREAM_BROKERS"] == "kafka:19092"
     for name in ("demo", "demo-worker"):
         assert "COLLSTREAM_RECORD_TOPICS" not in services[name]["environment"]
-        assert services[name]["environment"]["COLLSTREAM_NAME"] == "collstream-demo"
+    assert services["demo-worker"]["environment"]["COLLSTREAM_NAME"] == demo.NAME
     assert services["kafka"]["ports"][0]["published"] == "9292"
     assert "HOST://127.0.0.1:9292" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
 
@@ -68,9 +69,9 @@ def test_with_your_own_cluster_no_broker_starts(tmp_path):
     for name in WORKERS:
         assert services[name]["environment"]["COLLSTREAM_BROKERS"] == "plant.example:9092"
         assert {mount["target"] for mount in services[name]["volumes"]} == {"/var/lib/collstream", "/run/secrets"}
-    demo = read_compose(tmp_path, "deploy/own-cluster.yml", profile="demo")
-    assert "kafka" in demo
-    assert demo["demo"]["environment"]["COLLSTREAM_BROKERS"] == "kafka:19092"
+    services = read_compose(tmp_path, "deploy/own-cluster.yml", profile="demo")
+    assert "kafka" in services
+    assert services["demo"]["environment"]["COLLSTREAM_BROKERS"] == "kafka:19092"
 
 
 def test_prometheus_looks_for_every_worker(tmp_path):

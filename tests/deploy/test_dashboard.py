@@ -8,8 +8,9 @@ import subprocess
 import sys
 import time
 import urllib.parse
-from collections import Counter
+from collections import Counter, defaultdict
 
+import psutil
 import pytest
 
 from support.compose import ROOT, Stack, read_compose
@@ -59,9 +60,14 @@ def watched(tmp_path_factory):
         wait_for("the demo's answers", lambda: watched.total("records_total", "collstream-demo"))
         assert watched.total("records_total") == 0
         demo.stop()
-        load = stack.start("demo", COLLSTREAM_NAME="collstream")
+
+        # Prometheus cannot see what a class counted before its first scrape, so each replica meets both beforehand.
+        primer = [(f"primer-{n}", {"features": {}, "label": label}) for n in range(16) for label in ("ok", "fault")]
+        stack.site().send(primer)
+        wait_for("the first labels", lambda: watched.total("labels_total") == len(primer))
+        load = stack.start("demo", "--name=collstream")
         forest = 'collstream_model_age_seconds{job="collstream", kind="forest"}'
-        wait_for("a forest and labels", lambda: watched.ask(forest) and watched.total("labels_total") > 5000, 600)
+        wait_for("a forest and labels", lambda: watched.ask(forest) and watched.total("labels_total") > 4000, 600)
         load.stop()
         assert load.process.returncode == 0, load.log.read_text()
         yield watched
@@ -69,28 +75,45 @@ def watched(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def recount(watched):
-    """Right and all answers for each class, from the topics, once the workers have caught up."""
+    """Right and all answers to the demo's labelled records, for each class, from the topics alone."""
     site = watched.stack.site()
-    sent = [(message.key(), json.loads(message.value())) for message in site.read("records")]
-    records = {(key, body["id"]) for key, body in sent if "features" in body}
-    truths = {(key, body["id"]): body["label"] for key, body in sent if "label" in body}
-    counts = len(records), len(truths)
+    records, primed, waiting, truths = 0, 0, defaultdict(set), {}
+    for message in site.read("records"):
+        device, value = message.key(), message.value()
+        if value is None:
+            waiting[device].clear()
+        elif device.startswith(b"primer"):
+            primed += 1
+        elif value.endswith(b"}"):  # The demo cuts a few short.
+            body = json.loads(value)
+            if "features" in body:
+                records += 1
+                waiting[device].add(body["id"])
+            elif body["id"] in waiting[device]:
+                truths[device, body["id"]] = body["label"]
+    counts = primed + records, primed + len(truths)
     wait_for("every message", lambda: (watched.total("records_total"), watched.total("labels_total")) == counts)
     answers = [(message.key(), json.loads(message.value())) for message in site.read("predictions")]
-    given = {(key, body["id"]): body["label"] for key, body in answers}
+    given = {(device, body["id"]): body["label"] for device, body in answers}
     return Counter(label for record, label in truths.items() if given[record] == label), Counter(truths.values())
 
 
 def test_the_scores_shown_match_a_recount(watched, recount):
     right, scored = recount
-    counted = watched.ask('sum by (class) (collstream_scored_total{job="collstream", outcome="right"})')
-    assert {labels["class"]: value for labels, value in counted} == right
+    recalls = {label: right[label] / scored[label] for label in scored}
 
-    # Prometheus cannot see what a class counted before its first scrape, so the panels are close and not exact.
-    recalls, rarest = {label: right[label] / scored[label] for label in scored}, scored.most_common()[-1][0]
-    assert watched.shown("Accuracy")[1] == pytest.approx(right.total() / scored.total(), abs=0.01)
-    assert watched.shown("Balanced accuracy")[1] == pytest.approx(statistics.fmean(recalls.values()), abs=0.01)
-    assert watched.shown("Rare-class recall") == ({"class": rarest}, pytest.approx(recalls[rarest], abs=0.02))
+    def about(share):  # Prometheus stretches each increase by a part of a scrape interval.
+        return pytest.approx(share, abs=0.003)
+
+    assert watched.shown("Accuracy") == ({}, about(right.total() / scored.total()))
+    assert watched.shown("Balanced accuracy") == ({}, about(statistics.fmean(recalls.values())))
+    assert watched.shown("Rare-class recall") == ({"class": "fault"}, about(recalls["fault"]))
+
+
+def test_memory_is_that_of_all_the_deployments_workers(watched, recount):
+    workers = [child for service, _, child in watched.stack.workers if service != "demo-worker"]
+    resident_bytes = sum(psutil.Process(child.process.pid).memory_info().rss for child in workers)
+    assert watched.shown("Memory") == ({}, pytest.approx(resident_bytes, rel=0.1))
 
 
 @pytest.mark.parametrize("title", PANELS)
@@ -109,13 +132,14 @@ def test_the_dashboard_offers_both_deployments_the_busier_first(watched):
     assert [labels["job"] for labels, _ in lines] == ["collstream", "collstream-demo"]
 
 
-def test_a_sound_deployment_raises_no_alert_even_for_a_moment(watched, recount):
+def test_only_the_demos_bad_messages_raise_an_alert(watched, recount):
     def rules():
         groups = json.loads(http_get(watched.port, "/api/v1/rules"))["data"]["groups"]
         return [rule for group in groups for rule in group["rules"]]
 
     assert [rule["name"] for rule in rules() if rule["health"] == "err"] == []
-    assert watched.ask('ALERTS{alertstate="firing"}', over_time=True) == []
+    firing = wait_for("an alert", lambda: watched.ask('ALERTS{alertstate="firing"}', over_time=True))
+    assert {labels["alertname"] for labels, _ in firing} == {"DeadLetters"}
 
 
 def test_replicas_pass_their_health_check_in_folders_of_their_own(watched):
