@@ -28,6 +28,8 @@ log = logging.getLogger(__name__)
 
 # Messages gather for this long between fetches. A batch has a fixed cost, which a trickle would pay for each message.
 _GATHER_SECONDS = 0.008
+# A broker has one fetch at a time. One made for some partitions must not keep the others waiting.
+_IDLE_FETCH_MS, _PARTIAL_FETCH_MS = 500, 20
 
 
 class Consumer(faust.transport.base.Consumer):
@@ -73,12 +75,14 @@ class Consumer(faust.transport.base.Consumer):
             arrival.exception()  # `raise_errors` meets it too.
 
     async def _deliver_round(self, fetcher: Any, ready: list[tuple[Input, Any]]) -> None:
-        began = time.monotonic()
+        began, fetcher._fetch_max_wait_ms = time.monotonic(), _PARTIAL_FETCH_MS
         if await self._topics_known():
             for input, result in ready:
                 current = self.member.inputs.get(input.tp) is input and fetcher._records.get(input.tp) is result
                 if current and not self._host.outbox.full:
                     await self._deliver(fetcher, input, result)
+        if not fetcher._records:
+            fetcher._fetch_max_wait_ms = _IDLE_FETCH_MS
         if not self._ready(fetcher):
             await asyncio.sleep(began + _GATHER_SECONDS - time.monotonic())
             fetcher._notify(fetcher._wait_consume_future)
@@ -89,7 +93,7 @@ class Consumer(faust.transport.base.Consumer):
             self.member.disturbed = False
             if not await self._host.survey():
                 self.member.disturbed = True
-                await asyncio.sleep(0.1)
+                await asyncio.sleep(0.5)
                 return False
         return True
 

@@ -11,7 +11,6 @@ from ..pipeline.stage import Tally
 from ..topics.admin import Admin, Cluster
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
-from ..topics.trouble import UnreachableError
 from .options import WorkerOptions
 from .outbox import Outbox
 
@@ -72,7 +71,8 @@ class Host:
         asked_at, known = time.monotonic(), self.cluster.topics
         try:
             found = await asyncio.to_thread(self._admin.describe, list(known))
-        except UnreachableError:
+        except CollstreamError as error:
+            log.warning("Waiting for Kafka: %s", error)
             return False
         if asked_at < self.surveyed_at:  # A later survey has answered sooner.
             return True

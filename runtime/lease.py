@@ -122,10 +122,11 @@ class Lease:
         await self._app.member.confirm()  # Or a worker that was frozen would fence the rightful owner.
         abandoned = threading.Event()
         try:
-            self._tenure = await asyncio.get_running_loop().run_in_executor(self._thread, self._restore, abandoned)
+            tenure = await asyncio.get_running_loop().run_in_executor(self._thread, self._restore, abandoned)
         finally:
             abandoned.set()
-        return self._tenure
+        self._tenure = tenure
+        return tenure
 
     def _restore(self, abandoned: threading.Event) -> Tenure:
         host, partition, began = self._host, self._tp.partition, time.monotonic()

@@ -23,7 +23,8 @@ _DENIED = (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailed
 _REBALANCE_SECONDS, _COMMIT_SECONDS = 30, 3
 
 
-class Member(ConsumerRebalanceListener):
+@ConsumerRebalanceListener.register
+class Member:
     kafka: Any  # An AIOKafkaConsumer, of which much is private.
 
     def __init__(self, app: "App") -> None:
@@ -56,7 +57,6 @@ class Member(ConsumerRebalanceListener):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            fetch_max_wait_ms=250,
             fetch_max_bytes=16 << 20,
         )
         try:

@@ -1,0 +1,71 @@
+"""Run as a script: a real worker whose checkpoints fail at the steps that it is given, such as `iusds:send:kill`.
+
+Each failure waits for a checkpoint with something to lose. With `error` the step raises, as if Kafka had gone; with
+`kill` the process dies there.
+"""
+
+import contextlib
+import os
+import signal
+import sys
+from types import SimpleNamespace
+from unittest import mock
+
+COMMAND = (sys.executable, "-P", __file__)
+AGENTS = ("devices", "iusds", "trainer")
+STEPS = ("save", "acknowledge", "send", "commit", "store", "stamp")
+
+
+def sabotage(step, tenure, outbox, fail):
+    """The attribute to replace, and what with, so that `fail` is called in the middle of this step."""
+    committer, database = tenure.committer, tenure.tables[-1].database
+    save, end, write = tenure.stage.save, committer._end, database.write
+
+    def write_half(rows):
+        rows = list(rows)
+        write(rows[: len(rows) // 2])
+        fail()
+
+    def write_all_but_the_stamp(rows):
+        fail() if isinstance(rows, list) else write(rows)
+
+    return {
+        "save": (tenure.stage, "save", lambda: (save(), fail())),
+        "acknowledge": (outbox, "acknowledged", fail),
+        "send": (committer, "_end", lambda: (committer._producer.flush(), fail())),  # In the log, uncommitted.
+        "commit": (committer, "_end", lambda: (end(), fail())),  # Committed, though the worker never hears so.
+        "store": (database, "write", write_half),
+        "stamp": (database, "write", write_all_but_the_stamp),
+    }[step]
+
+
+def main(plan):
+    from collstream.cli.main import main
+    from collstream.runtime import lease
+
+    checkpoint = lease.checkpoint
+
+    async def failing(tenure, cursor, outbox, thread, **options):
+        agent = type(tenure.stage).__name__.removesuffix("Stage").lower()
+        at_stake = tenure.stage._outbox if agent == "iusds" else tenure.stage.unsaved_bytes()
+        order = next((order for order in plan if at_stake and order.startswith(agent)), None)
+
+        def fail():
+            print(f"\nfailed at {order}", file=sys.stderr, flush=True)
+            if order.endswith("kill"):
+                os.kill(os.getpid(), signal.SIGKILL)
+            raise lease.LostError("as planned")
+
+        outbox = SimpleNamespace(acknowledged=outbox.acknowledged)
+        with contextlib.ExitStack() as patches:
+            if order:
+                plan.remove(order)
+                patches.enter_context(mock.patch.object(*sabotage(order.split(":")[1], tenure, outbox, fail)))
+            return await checkpoint(tenure, cursor, outbox, thread, **options)
+
+    lease.checkpoint = failing
+    main(["worker"])
+
+
+if __name__ == "__main__":
+    main(os.environ["COLLSTREAM_FAILURES"].split(","))
