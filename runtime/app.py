@@ -93,6 +93,7 @@ class App(faust.App):
 
     async def launch(self) -> None:
         await self.start()
+        self.sensors.remove(self.monitor)  # Nothing reads it, and it costs time at each event.
         self.flow_control.resume()
         await self._fetcher.start()
 

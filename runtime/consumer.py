@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # Messages gather for this long between fetches. A batch has a fixed cost, which a trickle would pay for each message.
-_GATHER_SECONDS = 0.008
+_GATHER_SECONDS = 0.012
 # A broker has one fetch at a time. One made for some partitions must not keep the others waiting.
 _IDLE_FETCH_MS, _PARTIAL_FETCH_MS = 500, 20
 
