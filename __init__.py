@@ -12,16 +12,32 @@ if TYPE_CHECKING:
     from .learning.paper.generators import sea, stagger
     from .learning.paper.hoeffding import HoeffdingTree
     from .learning.paper.similarity import concept_similarity
+    from .library.collstream import CollStream
+    from .library.fleet import Fleet
+    from .library.iusds import IUSDS
 
 _HOMES = {
+    "IUSDS": "library.iusds",
+    "CollStream": "library.collstream",
     "CollstreamError": "errors",
+    "Fleet": "library.fleet",
     "HoeffdingTree": "learning.paper.hoeffding",
     "NaiveBayes": "learning.paper.bayes",
     "concept_similarity": "learning.paper.similarity",
     "sea": "learning.paper.generators",
     "stagger": "learning.paper.generators",
 }
-__all__ = ["CollstreamError", "HoeffdingTree", "NaiveBayes", "concept_similarity", "sea", "stagger"]
+__all__ = [
+    "IUSDS",
+    "CollStream",
+    "CollstreamError",
+    "Fleet",
+    "HoeffdingTree",
+    "NaiveBayes",
+    "concept_similarity",
+    "sea",
+    "stagger",
+]
 
 
 def __dir__() -> list[str]:

@@ -11,17 +11,20 @@ class MajVote:
     """Each model of the pool votes with its accuracy over the window."""
 
     def __init__(self, pool: Sequence[Any], window: int) -> None:
-        self._pool = [(model, deque[bool](maxlen=window)) for model in pool]
+        self._pool = [(model, deque([False] * window, maxlen=window)) for model in pool]
+        self._right = [0] * len(pool)
 
     def predict_one(self, x: dict[str, Any]) -> bool:
         votes = defaultdict[bool, int](int)
-        for model, hits in self._pool:
-            votes[model.predict_one(x)] += hits.count(True)
+        for (model, _), right in zip(self._pool, self._right, strict=True):
+            votes[model.predict_one(x)] += right
         return max(votes, key=votes.__getitem__)
 
     def learn_one(self, x: dict[str, Any], y: bool) -> None:
-        for model, hits in self._pool:
-            hits.append(model.predict_one(x) == y)
+        for at, (model, hits) in enumerate(self._pool):
+            hit = model.predict_one(x) == y
+            self._right[at] += hit - hits[0]
+            hits.append(hit)
 
 
 class AdaHoeffNB:
@@ -29,10 +32,12 @@ class AdaHoeffNB:
 
     def __init__(self, words: Sequence[str], seed: int) -> None:
         self._words = words
-        self._tree = HoeffdingAdaptiveTreeClassifier(bootstrap_sampling=False, nominal_attributes=list(words), seed=seed)
+        self._tree = HoeffdingAdaptiveTreeClassifier(
+            bootstrap_sampling=False, nominal_attributes=list(words), seed=seed
+        )
 
     def _dense(self, x: dict[str, Any]) -> dict[str, Any]:
-        present = set(x.get("text", ()))
+        present = set(x.get("text", "").split())
         return {word: word in present for word in self._words} or x
 
     def predict_one(self, x: dict[str, Any]) -> Any:

@@ -54,7 +54,7 @@ def corpus(name: str, data: Path) -> list[list[tuple[dict[str, Any], str]]]:
     known = dict(Counter(word for _, words in halves[0] for word in words).most_common(VOCABULARY))
     named = set().union(*_INTERESTS[name])
     return [
-        [({"text": tuple(w for w in words if w in known)}, topic if topic in named else "others") for topic, words in half]
+        [({"text": " ".join(filter(known.get, words))}, topic if topic in named else "others") for topic, words in half]
         for half in halves
     ]
 

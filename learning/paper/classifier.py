@@ -1,7 +1,8 @@
 """What the library's classifiers have in common."""
 
 import importlib.util
-from typing import TYPE_CHECKING, Any, Protocol
+from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from .records import Label, Record
 
@@ -12,12 +13,6 @@ else:
     _Base = object
 
 
-class Model(Protocol):
-    """Anything that can stand in a pool. None means that it has no answer."""
-
-    def predict_one(self, x: Any, /) -> Any: ...
-
-
 class Classifier(_Base):
     _supervised = _multiclass = True
 
@@ -26,5 +21,8 @@ class Classifier(_Base):
 
     def predict_one(self, x: Record) -> Label | None:
         """The most probable class, or None if there is nothing to go by."""
-        shares = self.predict_proba_one(x)
-        return max(shares, key=shares.__getitem__, default=None)
+        return most_likely(self.predict_proba_one(x))
+
+
+def most_likely(shares: Mapping[Label, float]) -> Label | None:
+    return max(shares, key=shares.__getitem__, default=None)

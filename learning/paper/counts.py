@@ -61,6 +61,7 @@ class Counts:
         self._words: dict[str, dict[Label, int]] = {}
         self._spread: dict[Label, dict[int, int]] = {}  # How many words a class has seen once, twice and so on.
         self._wordless: dict[Label, float] | None = None
+        self._normals: dict[str, list[tuple[Label, float, float, float]]] = {}
         self._values = 0
 
     @property
@@ -83,7 +84,7 @@ class Counts:
 
     def _count(self, seen: Observation, y: Label, weight: int) -> None:
         _bump(self.classes, y, weight)
-        self._wordless = None
+        self._wordless, self._normals = None, {}
         for name, number in seen.numbers.items():
             by_class = self._numbers.setdefault(name, {})
             (by_class.get(y) or by_class.setdefault(y, Moments())).add(number, weight)
@@ -111,7 +112,7 @@ class Counts:
             for feature in table.keys() - features:
                 del table[feature]
         self._values = sum(map(len, self._categories.values()))
-        self._spread, self._wordless = {y: {} for y in self.classes}, None
+        self._spread, self._wordless, self._normals = {y: {} for y in self.classes}, None, {}
         for by_class in self._words.values():
             for y, count in by_class.items():
                 _bump(self._spread[y], count, 1)
@@ -120,11 +121,8 @@ class Counts:
         """Features and values that were never counted are left out."""
         logs = dict(self._priors())
         for name, number in seen.numbers.items():
-            by_class = self._numbers.get(name, {})
-            if len(by_class) == len(logs) and (widest := max((m.variance for m in by_class.values()), default=0)):
-                for y, moments in by_class.items():
-                    variance = max(moments.variance, 1e-6 * widest, 1e-100)
-                    logs[y] -= (math.log(variance) + (number - moments.mean) ** 2 / variance) / 2
+            for y, mean, variance, log_variance in self._normals.get(name) or self._fit_normals(name):
+                logs[y] -= (log_variance + (number - mean) ** 2 / variance) / 2
         for name, category in seen.categories.items():
             if found := (values := self._categories.get(name, {})).get(category):
                 for y in logs:
@@ -134,8 +132,19 @@ class Counts:
                 counts = [found.get(y, 0) for found in words]
                 logs[y] += sum(map(math.log, [(count + 1) / (total - count + 1) for count in counts]))
         best = max(logs.values(), default=0)
-        total = sum(math.exp(log - best) for log in logs.values())
-        return {y: math.exp(log - best) / total for y, log in logs.items()}
+        odds = [math.exp(log - best) for log in logs.values()]
+        total = sum(odds)
+        return {y: share / total for y, share in zip(logs, odds, strict=True)}
+
+    def _fit_normals(self, name: str) -> list[tuple[Label, float, float, float]]:
+        """None for a number that says nothing yet: it is constant, or some class has never had it."""
+        by_class, normals = self._numbers.get(name, {}), []
+        if by_class and len(by_class) == len(self.classes) and (widest := max([m.variance for m in by_class.values()])):
+            for y, moments in by_class.items():
+                variance = max(moments.variance, 1e-6 * widest, 1e-100)
+                normals.append((y, moments.mean, variance, math.log(variance)))
+            self._normals[name] = normals
+        return normals
 
     def _priors(self) -> dict[Label, float]:
         """The log-likelihood of each class with every word absent, so that a record pays only for its own words."""

@@ -4,7 +4,7 @@ import heapq
 import math
 
 from ...errors import RefusedError
-from .classifier import Classifier
+from .classifier import Classifier, most_likely
 from .counts import Counts, Split
 from .records import Label, Observation, Record, observe
 from .relevance import GAIN
@@ -60,7 +60,7 @@ class HoeffdingTree(Classifier):
         leaf = self._leaf(seen := observe(x))
         by_bayes = leaf.counts.posterior(seen)
         leaf.counts.add(seen, y)
-        leaf.bayes_lead += (_best(by_bayes) == y) - (_best(leaf.classes) == y)
+        leaf.bayes_lead += (most_likely(by_bayes) == y) - (most_likely(leaf.classes) == y)
         leaf.classes[y] = leaf.classes.get(y, 0) + 1
         records = sum(leaf.counts.classes.values())
         if records % self.grace_period == 0 and len(leaf.counts.classes) > 1:
@@ -92,7 +92,3 @@ class HoeffdingTree(Classifier):
             for outcome, counts in best.branches.items():
                 leaf.children[outcome] = _Node({y: n for y, n in zip(labels, counts, strict=True) if n > 0})
             leaf.split, leaf.counts, self.n_leaves = best, Counts(), leaves
-
-
-def _best(shares: dict[Label, float]) -> Label | None:
-    return max(shares, key=shares.__getitem__, default=None)

@@ -1,5 +1,7 @@
 """A Python caller's record, as the workers and the base models read it."""
 
+import functools
+import sys
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -35,20 +37,32 @@ class Observation(NamedTuple):
 
 def observe(x: Record) -> Observation:
     seen = Observation({}, {}, {})
-    for top, whole in x.items():
-        if type(whole) is float and abs(whole) < _MOST_SIZE:
-            seen.numbers[str(top)] = whole
-            continue
-        whole = plain(whole)
-        for name, kind, value in entries({str(top): whole}):
-            if kind == NUMBER:
-                seen.numbers[name] = min(max(float(value), -_MOST_SIZE), _MOST_SIZE)
-            elif kind == CATEGORY and not _is_list(whole, name.removeprefix(f"{top}.")):
-                seen.categories[name] = str(value)
-            else:
-                seen.categories.pop(name, None)  # A whole text is too seldom seen twice to be a category.
-                seen.words[f"{name}:{value}"] = None
+    for name, value in x.items():
+        if type(value) is float and abs(value) < _MOST_SIZE:
+            seen.numbers[str(name)] = value
+        else:
+            part = _read_text(str(name), value) if type(value) is str else _read(str(name), plain(value))
+            seen.numbers.update(part.numbers)
+            seen.categories.update(part.categories)
+            seen.words.update(part.words)
     return seen
+
+
+def _read(top: str, whole: Any) -> Observation:
+    seen = Observation({}, {}, {})
+    for name, kind, value in entries({top: whole}):
+        if kind == NUMBER:
+            seen.numbers[name] = min(max(float(value), -_MOST_SIZE), _MOST_SIZE)
+        elif kind == CATEGORY and not _is_list(whole, name.removeprefix(f"{top}.")):
+            seen.categories[name] = str(value)
+        else:
+            seen.categories.pop(name, None)  # A whole text is too seldom seen twice to be a category.
+            seen.words[sys.intern(f"{name}:{value}")] = None
+    return seen
+
+
+# Every model of a pool reads the same text.
+_read_text = functools.lru_cache(maxsize=4096)(_read)
 
 
 def _is_list(whole: Any, path: str) -> bool:

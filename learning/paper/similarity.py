@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ...errors import RefusedError
-from .classifier import Model
+from .members import Member, Model
 from .records import Record
 
 
@@ -18,7 +18,8 @@ def concept_similarity(first: Model, second: Model, sample: Iterable[Record]) ->
     >>> round(concept_similarity(narrow, wide, (x for x, _ in sea(1000, seed=1))), 1)
     0.5
     """
-    scores = [1 if first.predict_one(x) == second.predict_one(x) else -1 for x in sample]
+    one, other = Member(first), Member(second)
+    scores = [1 if one.answer(x) == other.answer(x) else -1 for x in sample]
     if not scores:
         raise RefusedError("arguments", "the sample holds no record")
     return sum(scores) / len(scores)

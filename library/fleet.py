@@ -1,0 +1,189 @@
+"""Many devices in one process, through the workers' own stages."""
+
+import hashlib
+import os
+import tempfile
+from collections import OrderedDict
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import orjson
+
+from ..errors import RefusedError
+from ..learning.paper.records import Label, Record, plain
+from ..pipeline.driver import Driver, Incoming, Results
+from ..pipeline.options import JoinOptions, Options
+from ..serializers.fleets import Ledger, read_ledger, write_ledger
+from ..serializers.messages import dump_features, read_label
+from .options import learning_options
+
+Device = str | int
+MOST_ASKED, MOST_PARTITIONS = 100_000, 1024
+
+
+class Prediction(NamedTuple):
+    label: Label | None  # None until the fleet has seen a label.
+    probabilities: dict[Label, float]
+    model: str | None  # The one with the most weight: own:..., fleet:... or peer:DEVICE.
+    drift: bool
+
+
+class _Record(NamedTuple):
+    key: bytes
+    features: bytes
+    digest: int
+
+
+class Fleet:
+    """A classifier for each device, every one borrowing from the others: the process of the paper's Figure 1.
+
+    Args:
+        partitions: As in a deployment. The devices of one partition share some of what they learn at once.
+        lag_records: The rest is shared after this many records, as a deployment shares at its checkpoints.
+        settings: The workers' learning settings, such as `objective="accuracy"` or `method="published"`.
+
+    A device that has never had a label is as good as the fleet:
+
+    >>> from collstream import stagger
+    >>> fleet = Fleet()
+    >>> fleet.learn_many((f"robot-{n % 10}", x, y) for n, (x, y) in enumerate(stagger(500, concepts=[0])))
+    >>> block = {"size": "small", "color": "red", "shape": "square"}
+    >>> fleet.predict_one("new robot", block)
+    True
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     fleet.save(f"{folder}/robots.fleet")
+    ...     Fleet.load(f"{folder}/robots.fleet").predict_one("another", block | {"color": "blue"})
+    False
+    """
+
+    def __init__(self, *, partitions: int = 8, lag_records: int = 100, **settings: Any) -> None:
+        if not 1 <= partitions <= MOST_PARTITIONS or lag_records < 1:
+            raise RefusedError("arguments", f"partitions goes from 1 to {MOST_PARTITIONS}, and lag_records from 1")
+        options = Options(learning_options(**settings), join=JoinOptions(most_waiting=partitions * MOST_ASKED))
+        self._start(Driver(options, partitions, lag_records), Ledger(0, [], {}))
+
+    def _start(self, driver: Driver, ledger: Ledger) -> None:
+        self._driver, self._messages, self._asked = driver, ledger.messages, OrderedDict(ledger.asked)
+        self._labels = {read_label(label): label for label in ledger.labels}
+        self._latest: tuple[_Record, bytes] | None = None
+
+    def predict_one(self, device: Device, x: Record) -> Label | None:
+        """The answer that the objective or the thresholds choose, which need not be the most probable class."""
+        return self.explain_one(device, x).label
+
+    def predict_proba_one(self, device: Device, x: Record) -> dict[Label, float]:
+        return self.explain_one(device, x).probabilities
+
+    def explain_one(self, device: Device, x: Record) -> Prediction:
+        """All that a worker would say. Asking twice in a row about one record counts as once."""
+        record = _record(device, x)
+        if self._latest is None or self._latest[0] != record:
+            self._latest = record, self._ask([record])[0]
+        return self._prediction(self._latest[1])
+
+    def predict_many(self, records: Iterable[tuple[Device, Record]]) -> list[Prediction]:
+        """In order, and far faster than one by one."""
+        return [self._prediction(answer) for answer in self._ask([_record(device, x) for device, x in records])]
+
+    def learn_one(self, device: Device, x: Record, y: Label) -> None:
+        """A label is a string, a whole number or a boolean. It may come long after its record was predicted."""
+        self.learn_many([(device, x, y)])
+
+    def learn_many(self, examples: Iterable[tuple[Device, Record, Label]]) -> None:
+        """If some are refused, the others are still learned, and the error names the first."""
+        lessons = [(_record(device, x), _label(y)) for device, x, y in examples]
+        # The calibration learns from the answers that were really given, so a label goes to its record if that waits.
+        waiting = [self._asked.pop(record.digest, None) for record, _ in lessons]
+        messages = [
+            _message(record, label=y) if id_ is None else Incoming(record.key, orjson.dumps({"id": id_, "label": y}))
+            for (record, y), id_ in zip(lessons, waiting, strict=True)
+        ]
+        results, refused = self._send(messages)
+        learned = {offset for offset, _, _ in results.truths}
+        lost = [at for at, id_ in enumerate(waiting) if id_ is not None and id_ not in learned and at not in refused]
+        for at, (_, y) in enumerate(lessons):
+            if at not in refused:
+                self._labels.setdefault(read_label(y), y)
+        if lost:
+            again = self._send([_message(lessons[at][0], label=lessons[at][1]) for at in lost])[1]
+            refused |= {lost[at]: reason for at, reason in again.items()}
+        _raise_first(refused, len(lessons))
+
+    def forget(self, device: Device) -> None:
+        """As a tombstone does: its state, its waiting records and its shared models."""
+        _raise_first(self._send([Incoming(_key(device), None)])[1], 1)
+        self._driver.checkpoint()
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Take a checkpoint and write all of it, with the settings. A failed save leaves an earlier file as it was."""
+        self._latest = None
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+            with (draft := Path(folder, "draft")).open("wb") as file:
+                write_ledger(file, Ledger(self._messages, list(self._labels.values()), self._asked))
+                self._driver.dump(file)
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(path)
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str]) -> Self:
+        """It goes on as the saved fleet would have. The file holds checked arrays and JSON, and never code."""
+        fleet = cls.__new__(cls)
+        with Path(path).open("rb") as file:
+            ledger = read_ledger(file)
+            fleet._start(Driver.load(file), ledger)
+        return fleet
+
+    def _ask(self, records: list[_Record]) -> list[bytes]:
+        first = self._messages
+        results, refused = self._send([_message(record, id=first + at) for at, record in enumerate(records)])
+        for at, record in enumerate(records):
+            if at not in refused:
+                self._asked[record.digest] = first + at
+                self._asked.move_to_end(record.digest)
+            if len(self._asked) > MOST_ASKED:
+                self._asked.popitem(last=False)
+        _raise_first(refused, len(records))
+        return [answer for _, answer in results.predictions]
+
+    def _send(self, messages: list[Incoming]) -> tuple[Results, dict[int, str]]:
+        """Also returns the reason for each refusal, by the message's place."""
+        first, self._messages, self._latest = self._messages, self._messages + len(messages), None
+        results = self._driver.send(messages)
+        return results, {offset - first: reason for offset, reason in results.dead_letters if offset >= first}
+
+    def _prediction(self, answer: bytes) -> Prediction:
+        body = orjson.loads(answer)
+        shares = {self._labels.get(text, text): share for text, share in body["probabilities"].items()}
+        return Prediction(
+            self._labels.get(body["label"], body["label"]), shares, body["model"], bool(body.get("drift"))
+        )
+
+
+def _key(device: Device) -> bytes:
+    if isinstance(device := plain(device), bool) or not isinstance(device, str | int):
+        raise RefusedError("device", "a device is named by a string or a whole number")
+    return str(device).encode()
+
+
+def _record(device: Device, x: Record) -> _Record:
+    key, features = _key(device), dump_features(plain(dict(x)))
+    return _Record(key, features, int.from_bytes(hashlib.blake2b(key + b"\0" + features, digest_size=8).digest()))
+
+
+def _label(y: Label) -> Any:
+    if (label := plain(y)) is None or (text := read_label(label)) is None:
+        raise RefusedError("label", "the label is missing, or is no string, whole number or boolean")
+    return text if isinstance(label, int) and abs(label) >= 2**63 else label
+
+
+def _message(record: _Record, **fields: Any) -> Incoming:
+    return Incoming(record.key, orjson.dumps({"features": orjson.Fragment(record.features), **fields}))
+
+
+def _raise_first(refused: dict[int, str], sent: int) -> None:
+    if refused:
+        place = f"{len(refused)} of {sent} were refused, first number {min(refused)}: " if sent > 1 else ""
+        raise RefusedError("message", place + refused[min(refused)])

@@ -1,0 +1,144 @@
+import io
+import pickle
+from pathlib import Path
+
+import numpy as np
+import orjson
+import pytest
+
+from collstream import CollstreamError, Fleet, sea, stagger
+from collstream.library import fleet as fleet_module
+from collstream.pipeline.driver import Driver, Incoming
+from collstream.serializers.fleets import Ledger, read_ledger, write_ledger
+
+GOLDEN = Path(__file__).parents[1] / "golden" / "fleet-ledger-v1.bin"
+
+
+def examples(records, seed=0):
+    return [(f"d{at % 7}", x, y) for at, (x, y) in enumerate(sea(records, seed=seed))]
+
+
+def one_by_one(fleet, stream):
+    answers = []
+    for device, x, y in stream:
+        answers.append(fleet.explain_one(device, x))
+        assert fleet.predict_one(device, x) == answers[-1].label
+        fleet.learn_one(device, x, y)
+    return answers
+
+
+def learned(fleet):
+    return fleet._driver.tally["labels_total",]
+
+
+def test_it_answers_as_the_workers_stages_do():
+    stream, messages = examples(300), []
+    for at, (device, x, y) in enumerate(stream):
+        messages += [
+            Incoming(device.encode(), orjson.dumps({"id": at, **part})) for part in ({"features": x}, {"label": y})
+        ]
+    expected = [orjson.loads(answer) for _, answer in Driver().send(messages).predictions]
+    answers = one_by_one(Fleet(), stream)
+    assert [answer.probabilities.get(True) for answer in answers] == [e["probabilities"].get("true") for e in expected]
+    assert answers[0] == (None, {}, None, False)
+
+
+def test_a_new_device_borrows_from_the_fleet():
+    fleet, unseen = Fleet(objective="accuracy"), list(sea(200, seed=1))
+    fleet.learn_many(examples(800))
+    answers = fleet.predict_many((number, x) for number, (x, _) in enumerate(unseen))
+    assert np.mean([answer.label == y for answer, (_, y) in zip(answers, unseen, strict=True)]) > 0.88
+
+
+def test_a_loaded_fleet_goes_on_as_the_saved_one(tmp_path, monkeypatch):
+    monkeypatch.setattr(pickle, "loads", None)
+    fleet, waiting = Fleet(partitions=2, window=30, thresholds="true=0.2"), examples(20, seed=1)
+    fleet.learn_many(examples(400))
+    fleet.predict_many((device, x) for device, x, _ in waiting)
+    fleet.save(tmp_path / "saved")
+    loaded = Fleet.load(tmp_path / "saved")
+    for each in fleet, loaded:
+        each.learn_many(waiting)
+    assert loaded._driver.tally["records_total",] == 0
+    assert one_by_one(loaded, examples(150, seed=2)) == one_by_one(fleet, examples(150, seed=2))
+    assert [path.name for path in tmp_path.iterdir()] == ["saved"]
+
+
+def test_a_damaged_or_foreign_file_is_refused(tmp_path):
+    fleet, path = Fleet(), tmp_path / "saved"
+    fleet.learn_many(examples(30))
+    fleet.save(path)
+    whole = path.read_bytes()
+    for data in b"", pickle.dumps({"a": 1}), whole[:40], whole[:-3], whole[:-30] + b"?" + whole[-29:]:
+        path.write_bytes(data)
+        with pytest.raises(CollstreamError, match="saved fleet"):
+            Fleet.load(path)
+
+
+def test_a_failed_save_keeps_the_earlier_file(tmp_path, monkeypatch):
+    def fill_the_disk(*_):
+        raise OSError("no space left on device")
+
+    (path := tmp_path / "saved").write_bytes(b"earlier")
+    monkeypatch.setattr(Driver, "dump", fill_the_disk)
+    with pytest.raises(OSError, match="no space"):
+        Fleet().save(path)
+    assert [each.read_bytes() for each in tmp_path.iterdir()] == [b"earlier"]
+
+
+def test_the_golden_ledger_opens():
+    ledger, written = Ledger(41, [True, 7, "ok"], {2**64 - 1: 40}), io.BytesIO()
+    write_ledger(written, ledger)
+    assert read_ledger(io.BytesIO(GOLDEN.read_bytes())) == read_ledger(io.BytesIO(written.getvalue())) == ledger
+
+
+@pytest.mark.parametrize("labels", [(False, True), (0, 1), ("0", "true"), tuple(np.arange(2))])
+def test_labels_come_back_as_they_were_given(labels, tmp_path):
+    fleet = Fleet()
+    fleet.learn_many((device, x, labels[y]) for device, x, y in examples(40))
+    fleet.save(tmp_path / "saved")
+    found = Fleet.load(tmp_path / "saved").predict_proba_one("d0", {"f1": np.float32(1), 2: None})
+    assert sorted(map(repr, found)) == sorted(repr(np.array(label).item()) for label in labels)
+
+
+def test_every_label_is_learned_once_however_long_its_record_waited(monkeypatch):
+    monkeypatch.setattr(fleet_module, "MOST_ASKED", 10)
+    fleet, stream = Fleet(partitions=1), [("robot", x, y) for x, y in stagger(100)]
+    fleet.predict_many((device, x) for device, x, _ in stream)
+    assert len(fleet._asked) == 10
+    fleet.learn_many(stream)
+    assert learned(fleet) == 100
+
+
+def test_a_forgotten_device_starts_over():
+    fleet = Fleet(pool="own")
+    fleet.learn_many(examples(200))
+    x = {"f1": 1.0, "f2": 1.0}
+    knowing = fleet.predict_proba_one("d0", x)
+    fleet.forget("d0")
+    fleet.learn_one("d0", x, False)
+    assert learned(fleet) == 201
+    assert fleet.predict_proba_one("d0", x)[True] < knowing[True] - 0.2
+
+
+def test_a_refused_record_is_named_and_the_others_are_learned():
+    fleet = Fleet()
+    with pytest.raises(CollstreamError, match=r"1 of 3 were refused, first number 1: .*256 characters"):
+        fleet.learn_many([("a", {}, 0), ("a", {"f" * 300: 1}, 0), ("a", {}, 1)])
+    assert learned(fleet) == 2
+
+
+@pytest.mark.parametrize(
+    ("call", "named"),
+    [
+        (lambda: Fleet(objective="speed"), "^objective takes"),
+        (lambda: Fleet(partitions=0), "partitions"),
+        (lambda: Fleet().learn_one("a", {}, None), "label"),
+        (lambda: Fleet().learn_one("a", {}, 0.5), "label"),
+        (lambda: Fleet().predict_one(None, {}), "device"),
+        (lambda: Fleet().predict_one("", {}), "device"),
+    ],
+)
+def test_bad_arguments_are_named(call, named):
+    with pytest.raises(CollstreamError, match=named):
+        call()
