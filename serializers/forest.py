@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from ..learning.forest.calibration import LEAST_POWER, LEAST_SCALE, MOST_POWER, Calibration
 from ..learning.forest.columns import MOST_CUTS, MOST_NUMBERS, MOST_TOKENS, Columns
 from ..learning.forest.model import LEAF, MOST_TREES, Forest, Trees
 from .frames import Format
@@ -16,7 +17,8 @@ def dump_forest(forest: Forest) -> bytes:
         keys=columns.keys,
         cut_counts=columns.cut_counts,
         cuts=columns.cuts,
-        scales=forest.scales,
+        power=np.array([forest.calibration.power]),
+        scales=forest.calibration.scales,
         **forest.trees._asdict(),
     )
 
@@ -41,5 +43,6 @@ def load_forest(data: bytes) -> Forest:
     )
     frame.require(0 < len(trees.roots) <= MOST_TREES and is_leaf.any(), "it has no trees, or too many")
     frame.require((trees.lefts[~is_leaf] < nodes - 1).all(), "a node lacks its right child")
-    scales = frame.array("scales", np.float32, len(classes), least=1e-13, most=1)
-    return Forest(classes, Columns(keys, cut_counts, cuts), trees, scales)
+    power = frame.array("power", np.float64, 1, least=LEAST_POWER, most=MOST_POWER).item()
+    scales = frame.array("scales", np.float64, len(classes), least=LEAST_SCALE, most=1)
+    return Forest(classes, Columns(keys, cut_counts, cuts), trees, Calibration(power, scales))

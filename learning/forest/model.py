@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 
 from ..features import Rows
 from ..jit import kernel
+from .calibration import Calibration
 from .columns import Columns
 
 MOST_TREES, DEPTH, LEAF = 100, 12, 255
@@ -27,10 +28,8 @@ class Trees(NamedTuple):
 
 
 class Forest:
-    """`scales` turn the classes' shares of the balanced rows that it saw into real probabilities."""
-
-    def __init__(self, classes: list[str], columns: Columns, trees: Trees, scales: NDArray[np.float32]) -> None:
-        self.classes, self.columns, self.trees, self.scales = classes, columns, trees, scales
+    def __init__(self, classes: list[str], columns: Columns, trees: Trees, calibration: Calibration) -> None:
+        self.classes, self.columns, self.trees, self.calibration = classes, columns, trees, calibration
         # One word for each node, so that a step down a tree touches one cache line.
         fields = ((trees.lefts, 32), (trees.columns, 16), (trees.lows, 8), (trees.spans, 0))
         self._nodes = np.bitwise_or.reduce([field.astype(np.int64) << shift for field, shift in fields])
@@ -41,34 +40,27 @@ class Forest:
         return self.columns.nbytes + sum(array.nbytes for array in (*self.trees, self._nodes, self._leaves))
 
     def predict(self, rows: Rows) -> NDArray[np.float32]:
-        """For each row, the probability of each of `classes`."""
-        answers = np.zeros((rows.size, len(self.classes)), np.float32)
-        codes = self.columns.code(rows)
-        _predict(
-            codes,
-            self.trees.roots.copy(),
-            self.trees.roots,
-            self._nodes,
-            self._leaves,
-            self.trees.shares,
-            self.scales,
-            answers,
-        )
-        return answers
+        """For each row, the probability of each of `classes` in the real stream, not in the balanced rows."""
+        return self.calibration.apply(self.votes(self.columns.code(rows), self.trees.roots))
+
+    def votes(self, codes: NDArray[np.uint8], roots: NDArray[np.uint32]) -> NDArray[np.float32]:
+        """The sum of the shares in the leaves that each row reaches, in the trees with these roots."""
+        votes = np.zeros((len(codes), len(self.classes)), np.float32)
+        _vote(codes, roots, roots.copy(), self._nodes, self._leaves, self.trees.shares, votes)
+        return votes
 
 
 @kernel
-def _predict(
+def _vote(
     codes: NDArray[np.uint8],
-    places: NDArray[np.uint32],
     roots: NDArray[np.uint32],
+    places: NDArray[np.uint32],
     nodes: NDArray[np.int64],
     leaves: NDArray[np.uint32],
     shares: NDArray[np.uint16],
-    scales: NDArray[np.float32],
-    answers: NDArray[np.float32],
+    votes: NDArray[np.float32],
 ) -> None:
-    trees, classes = len(roots), len(scales)
+    trees = len(roots)
     for row in range(len(codes)):
         for tree in range(trees):
             places[tree] = roots[tree]
@@ -80,11 +72,5 @@ def _predict(
                 places[tree] = (node >> 32) + ((code - (node >> 8)) & 255 > node & 255)
         for tree in range(trees):
             leaf = leaves[places[tree]]
-            for label in range(classes):
-                answers[row, label] += shares[leaf, label]
-        total = 0.0
-        for label in range(classes):
-            answers[row, label] = (answers[row, label] + 1) * scales[label]
-            total += answers[row, label]
-        for label in range(classes):
-            answers[row, label] /= total
+            for label in range(votes.shape[1]):
+                votes[row, label] += shares[leaf, label]
