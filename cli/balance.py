@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         _write(table, sample, output, suffix(args.file) == ".arff" != suffix(args.output), show)
     _report([printable(str(name)) for name in classes], labels, sample)
     if unlabelled:
-        print(f"Left out {unlabelled:,} rows that have no label.")
+        print(f"Left out the rows that have no label: {unlabelled:,}.")
     print(f"Wrote {len(sample.kept):,} of {len(labels) + unlabelled:,} rows to {printable(str(args.output))}.")
     return 0
 

@@ -106,9 +106,8 @@ class IUSDS:
         return self
 
     def __repr__(self) -> str:
-        defaults = IUSDS().get_params()
-        changed = (f"{name}={value!r}" for name, value in self.get_params().items() if value is not defaults.get(name))
-        return f"{type(self).__name__}({', '.join(changed)})"
+        shown, defaults = ([f"{key}={value!r}" for key, value in each.get_params().items()] for each in (self, IUSDS()))
+        return f"{type(self).__name__}({', '.join(param for param in shown if param not in defaults)})"
 
 
 def _labels(y: Any) -> NDArray[np.int32]:
