@@ -1,0 +1,65 @@
+"""The shared models as one partition sees them: in its own numbering of the classes."""
+
+import numpy as np
+
+from .calibration import FIRST_WEIGHTS
+from .classes import Classes, device_id
+from .features import Rows
+from .linear import Floats
+from .options import LearningOptions
+from .peers import locate_peers
+from .pool import BORROWED, CENTROIDS, FOREST, UNKNOWN
+from .pooled import POOLED
+from .ranks import NO_SCALES, Sparse
+from .shared import PeerModel, Shared
+
+# However many partitions publish, a partition looks at this many peers.
+MOST_PEERS = 64
+
+
+class Borrowing:
+    """Made anew when the shared models or the classes change."""
+
+    def __init__(self, shared: Shared, classes: Classes, options: LearningOptions, partition: int) -> None:
+        self.shared, self._options, fleet = shared, options, shared.fleet
+        self.scales = fleet.scales if fleet else NO_SCALES
+        self.calibration = fleet.calibration if fleet else FIRST_WEIGHTS
+        counts = dict(zip(fleet.classes, fleet.counts.tolist(), strict=True)) if fleet else {}
+        for label, count in counts.items():
+            if count > 0:
+                classes.adopt(label)
+        self.classes = len(classes.names)
+        self.counts = np.array([counts.get(label, 0) for label in classes.names], np.float32)
+        self._fleet_columns = _columns(fleet.classes if fleet else [], classes)
+        self._forest_columns = _columns(shared.forest.classes if shared.forest else [], classes)
+        self.peer_models = _choose_peers(shared, partition) if options.uses("peer") else []
+        self.peers = locate_peers(self.peer_models, classes)
+
+    def predict(self, rows: Rows, inputs: Sparse) -> Floats:
+        """[record, model, class]"""
+        fleet, forest, uses = self.shared.fleet, self.shared.forest, self._options.uses
+        borrowed = np.full((rows.size, BORROWED, self.classes), UNKNOWN, np.float32)
+        if fleet and fleet.classes:
+            ours, theirs = self._fleet_columns
+            borrowed[:, :POOLED, ours] = fleet.predict_pooled(inputs)[:, :, theirs]
+            if uses("fleet:centroids"):
+                borrowed[:, CENTROIDS, ours] = fleet.predict_centroids(inputs)[:, theirs]
+        if forest and uses("fleet:forest"):
+            ours, theirs = self._forest_columns
+            borrowed[:, FOREST, ours] = forest.predict(rows)[:, theirs]
+        return borrowed
+
+
+def _columns(names: list[str], classes: Classes) -> tuple[list[int] | slice, list[int] | slice]:
+    """Our numbers and a model's, for the classes that both have."""
+    theirs = [column for column, name in enumerate(names) if name in classes.numbers]
+    ours = [classes.numbers[names[column]] for column in theirs]
+    return (slice(len(ours)),) * 2 if ours == theirs == list(range(len(ours))) else (ours, theirs)
+
+
+def _choose_peers(shared: Shared, partition: int) -> list[PeerModel]:
+    slots = sorted(shared.peers)
+    if len(slots) > MOST_PEERS:
+        slots = sorted(slots, key=lambda slot: hash((device_id(slot), partition)))[:MOST_PEERS]
+    by_id = {device_id(shared.peers[slot].device): shared.peers[slot] for slot in slots}
+    return [by_id[key] for key in sorted(by_id)]

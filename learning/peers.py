@@ -1,0 +1,61 @@
+"""Other devices' models: a device tries one on its own window before it gives it a seat."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .classes import Classes, device_id
+from .inputs import BIAS, BIAS_KEY, region_inputs
+from .keyed import Keys, find, lean
+from .linear import WEIGHT, Floats
+from .memory import array_at, inner
+from .regions import RECORDS, REGIONS, Table, list_members
+from .shared import PeerModel
+
+KEYS_AT, CELLS_AT, ROWS, WIDTH = range(4)
+
+
+class Peers(NamedTuple):
+    """Where the models are. Whoever holds this must hold them too."""
+
+    ids: Keys  # Sorted.
+    places: Keys  # [peer, 4]
+    columns: NDArray[np.uint8]  # [peer, class]
+
+
+def locate_peers(models: Sequence[PeerModel], classes: Classes) -> Peers:
+    """`models` are in the order of their devices' ids."""
+    places = [(m.keys.ctypes.data, m.cells.ctypes.data, *m.cells.shape) for m in models]
+    columns = np.zeros((len(models), len(classes.names)), np.uint8)
+    for peer, model in enumerate(models):
+        for column, label in enumerate(model.classes, 1):
+            if (number := classes.numbers.get(label)) is not None:
+                columns[peer, number] = column
+    ids = np.array([device_id(model.device) for model in models], np.int64)
+    return Peers(ids, np.array(places, np.int64).reshape(len(models), 4), columns)
+
+
+@inner
+def peer_model(place: Keys) -> tuple[Keys, Floats]:
+    keys = array_at(place[KEYS_AT], (place[ROWS],), np.int64)
+    return keys, array_at(place[CELLS_AT], (place[ROWS], place[WIDTH]), np.float32)
+
+
+@lean
+def replay(table: Table, bins: int, keys: Keys, cells: Floats, places: NDArray[np.int32], logits: Floats) -> None:
+    """A linear model's `logits[place, column]` for the window, with each number at the middle of its region."""
+    width, bias = cells.shape[1] >> 1, find(keys, len(keys), np.int64(BIAS_KEY))
+    for place in range(table.sizes[RECORDS]):
+        for column in range(width):
+            logits[place, column] = BIAS * cells[bias, 2 * column + WEIGHT] if bias >= 0 else 0.0
+    for region in range(table.sizes[REGIONS]):
+        key, value, second_key, second_value = region_inputs(table.keys[region], bins)
+        first, second = find(keys, len(keys), key), find(keys, len(keys), second_key)
+        count = list_members(table, region, places) if first >= 0 or second >= 0 else 0
+        for column in range(width if count else 0):
+            term = value * cells[first, 2 * column + WEIGHT] if first >= 0 else 0.0
+            term += second_value * cells[second, 2 * column + WEIGHT] if second >= 0 else 0.0
+            for member in range(count):
+                logits[places[member], column] += np.float32(term)

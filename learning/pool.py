@@ -1,0 +1,106 @@
+"""A device's pool on one record: every model's probabilities, and the vote among them."""
+
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .concepts import mix_experts
+from .device import FIRST_PEER, INPUTS_USED, LAST_COLUMN, Device
+from .keyed import Keys, find
+from .linear import Floats
+from .memory import inner
+from .options import MODELS
+from .own import predict_labels, spread_logits, sum_inputs
+from .peers import Peers, peer_model
+from .pooled import BAYES, EXPERTS, FIRST_EXPERT, LINEAR, POOLED
+
+FLEET_LINEAR, CONCEPTS, FLEET_FOREST, FLEET_BAYES, FLEET_CENTROIDS, OWN_LINEAR, RECENT, LAST = range(len(MODELS))
+# The fleet's answers come as [event, model, class]: the pooled models, then these. UNKNOWN marks a class new to one.
+CENTROIDS, FOREST, BORROWED = POOLED, POOLED + 1, POOLED + 2
+UNKNOWN = -1.0
+MOST_SEATS = 16
+MOST_MODELS = FIRST_PEER + MOST_SEATS
+
+
+class Pool(NamedTuple):
+    """Scratch for one record."""
+
+    prior: Floats
+    answers: Floats  # [model, class]
+    shares: Floats  # Each model's weight before any evidence; 0 if it is absent.
+    columns: NDArray[np.uint8]  # Each class's column in the device's own models.
+    logits: Floats
+
+
+def new_pool(classes: int) -> Pool:
+    answers, shares = np.zeros((MOST_MODELS, classes), np.float32), np.zeros(MOST_MODELS, np.float32)
+    return Pool(np.zeros(classes, np.float32), answers, shares, np.zeros(classes, np.uint8), np.zeros(256, np.float32))
+
+
+@inner
+def complete(known: Floats, prior: Floats, probabilities: Floats) -> bool:
+    """Fit a model's answer to the classes that are possible now; those new to it keep their prior.
+
+    Returns whether it had anything to say.
+    """
+    total, room = 0.0, 0.0
+    for label in range(len(prior)):
+        if known[label] >= 0 and prior[label] > 0:
+            total += known[label]
+            room += prior[label]
+    speaks = total > 1e-20
+    for label in range(len(prior)):
+        fitted = speaks and known[label] >= 0 and prior[label] > 0
+        probabilities[label] = known[label] * room / total if fitted else prior[label]
+    return speaks
+
+
+@inner
+def ask_fleet(
+    borrowed: Floats, concepts: Floats, allowed: Floats, prior: Floats, answers: Floats, shares: Floats
+) -> None:
+    mix_experts(concepts, borrowed[FIRST_EXPERT : FIRST_EXPERT + EXPERTS], answers[CONCEPTS])
+    sources = (LINEAR, 0, FOREST, BAYES, CENTROIDS)
+    for model in range(OWN_LINEAR):
+        known = answers[CONCEPTS] if model == CONCEPTS else borrowed[sources[model]]
+        shares[model] = allowed[model] * complete(known, prior, answers[model])
+
+
+@inner
+def ask_device(device: Device, peers: Peers, keys: Keys, values: Floats, allowed: Floats, pool: Pool) -> None:
+    """The device's own models, and the peers in its seats."""
+    prior, answers, shares, logits = pool.prior, pool.answers, pool.shares, pool.logits
+    used = np.int64(device.head[INPUTS_USED])
+    sum_inputs(device.keys, used, device.cells, keys, values, logits)
+    spread_logits(logits, pool.columns, prior, answers[OWN_LINEAR])
+    predict_labels(
+        device.shares, np.int64(device.head[LAST_COLUMN]), pool.columns, prior, answers[RECENT], answers[LAST]
+    )
+    for model in range(OWN_LINEAR, FIRST_PEER):
+        shares[model] = allowed[model] * (used > 0)
+    seated = 0
+    for seat in range(len(device.peers)):
+        peer = find(peers.ids, len(peers.ids), device.peers[seat])
+        shares[FIRST_PEER + seat] = peer >= 0
+        if peer >= 0:
+            known, cells = peer_model(peers.places[peer])
+            sum_inputs(known, len(known), cells, keys, values, logits)
+            spread_logits(logits, peers.columns[peer], prior, answers[FIRST_PEER + seat])
+            seated += 1
+    for seat in range(len(device.peers)):
+        shares[FIRST_PEER + seat] /= max(seated, 1)
+
+
+@inner
+def blend(weights: Floats, answers: Floats, prior: Floats, vote: Floats) -> None:
+    total = 0.0
+    for label in range(len(vote)):
+        vote[label] = 0.0
+    for model in range(len(weights)):
+        if weights[model] > 0:
+            total += weights[model]
+            for label in range(len(vote)):
+                vote[label] += weights[model] * answers[model, label]
+    for label in range(len(vote) if total == 0 else 0):
+        vote[label] = prior[label]

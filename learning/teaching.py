@@ -1,0 +1,126 @@
+"""What one label changes in its device."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .concepts import FLAGGED_LABELS, NOW, STEADY, errors_jump, mix_experts
+from .device import (
+    COLUMNS,
+    DRIFT_LEFT,
+    FIRST_PEER,
+    INPUT_ROOM,
+    INPUTS_USED,
+    LESSONS,
+    REGION_ROOM,
+    Device,
+    device_at,
+    reshape,
+    table_at,
+)
+from .features import NUMBER
+from .keyed import Keys, count_missing, find
+from .linear import Floats
+from .memory import inner
+from .own import MOST_OWN_CLASSES, most_inputs, prune, spread_logits
+from .paper.scoring import likeliest, miss_loss
+from .peers import Peers, peer_model, replay
+from .pool import RECENT, Pool
+from .pooled import EXPERTS
+from .ranks import SLOPE
+from .regions import RECORDS, REGIONS, WORST_LOSS, Table
+from .vote import brier_loss
+
+_SLACK_ROWS, _TRIAL_EVERY, _LEAST_TRIAL_RECORDS = 64, 4, 8
+
+
+@inner
+def loss_of(probabilities: Floats, label: int, published: bool) -> float:
+    return miss_loss(probabilities, label) if published else brier_loss(probabilities, label)
+
+
+@inner
+def make_room(address: int, regions: Keys, keys: Keys, label: int, is_new: bool) -> tuple[int, int]:
+    """Returns the device's address, and how many of the record's inputs its own model will learn."""
+    device, table = device_at(address), table_at(address)
+    head = device.head
+    columns = np.int64(head[COLUMNS]) + (is_new and head[COLUMNS] <= MOST_OWN_CLASSES)
+    most = most_inputs(columns)
+    taught, used = min(len(keys), most >> 1), np.int64(head[INPUTS_USED])
+    if used + taught > most and used + count_missing(device.keys, used, keys[:taught]) > most:
+        used = head[INPUTS_USED] = prune(device.keys, device.cells, used, most - max(taught, most >> 2))
+    inputs = used + count_missing(device.keys, used, keys[:taught])
+    region_room = np.int64(table.sizes[REGIONS])
+    region_room += count_missing(table.keys, region_room, regions)
+    fits = 0 <= head[INPUT_ROOM] - inputs <= _SLACK_ROWS and 0 <= head[REGION_ROOM] - region_room <= _SLACK_ROWS
+    grows = columns > head[COLUMNS]
+    if grows or not fits:
+        address = reshape(address, len(table.labels), len(device.peers), region_room, inputs, columns)
+        if grows:
+            device_at(address).classes[columns - 1] = label
+    return address, taught
+
+
+@inner
+def mark_unnamed(device: Device, table: Table, regions: Keys, unnamed: NDArray[np.bool_]) -> None:
+    """Which regions are of a number, category or word that is new to the device."""
+    for at in range(len(regions)):
+        if regions[at] >> 60 == NUMBER:
+            unnamed[at] = find(device.keys, np.int64(device.head[INPUTS_USED]), regions[at] | SLOPE) < 0
+        else:
+            unnamed[at] = find(table.keys, np.int64(table.sizes[REGIONS]), regions[at]) < 0
+
+
+@inner
+def watch_drift(device: Device, experts: Floats, vote: Floats, label: int, scratch: Floats) -> bool:
+    """Whether a flag is raised. The vote soon recovers from a switch of concept, but the old concept stays wrong."""
+    head, jumps = device.head, errors_jump(device.drift[:3], likeliest(vote) != label)
+    if experts[0, label] >= 0:
+        mix_experts(device.concepts[STEADY], experts, scratch)
+        jumps |= errors_jump(device.drift[3:], likeliest(scratch) != label)
+    raised = jumps and not head[DRIFT_LEFT]
+    head[DRIFT_LEFT] = FLAGGED_LABELS if raised else max(0, head[DRIFT_LEFT] - 1)
+    if jumps:
+        device.drift[0] = device.drift[3] = 0.0
+        for expert in range(EXPERTS):
+            device.concepts[STEADY, expert] = device.concepts[NOW, expert]
+    return raised
+
+
+@inner
+def try_peer(
+    device: Device,
+    table: Table,
+    own_id: int,
+    peers: Peers,
+    pool: Pool,
+    bins: int,
+    published: bool,
+    places: NDArray[np.int32],
+    logits: Floats,
+) -> None:
+    """Every few labels, score the next peer on the window. It takes the worst seat if it does better there."""
+    records, lessons = table.sizes[RECORDS], device.head[LESSONS]
+    if not len(peers.ids) or records < min(_LEAST_TRIAL_RECORDS, len(table.labels)) or lessons % _TRIAL_EVERY:
+        return
+    peer = (own_id + lessons // _TRIAL_EVERY) % len(peers.ids)
+    worst, worst_loss = 0, -1
+    for seat in range(len(device.peers)):
+        if peers.ids[peer] in (own_id, device.peers[seat]):
+            return
+        # An empty seat goes only to a model that beats the device's label shares.
+        taken, loss = pool.shares[FIRST_PEER + seat] > 0, 0
+        for place in range(records):
+            loss += table.losses[FIRST_PEER + seat if taken else RECENT, place]
+        if loss > worst_loss:
+            worst, worst_loss = seat, loss
+    keys, cells = peer_model(peers.places[peer])
+    replay(table, bins, keys, cells, places, logits)
+    loss, answer = 0, pool.answers[RECENT]
+    for place in range(records):
+        spread_logits(logits[place], peers.columns[peer], pool.prior, answer)
+        places[place] = int(WORST_LOSS * loss_of(answer, np.int64(table.labels[place]), published) + 0.5)
+        loss += places[place]
+    if loss < worst_loss:
+        device.peers[worst] = peers.ids[peer]
+        for place in range(records):
+            table.losses[FIRST_PEER + worst, place] = places[place]

@@ -1,0 +1,46 @@
+"""Keeps a device that floods or lies out of the models that all devices share.
+
+Devices are hashed into buckets, so this takes the same memory for any fleet.
+"""
+
+import math
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .keyed import lean
+from .linear import Floats
+
+BUCKETS = 4096
+_HORIZON_LABELS = 20_000
+# A device may give three times an even share of the labels, or a tenth of them, and a few more.
+_TIMES_EVEN, _LEAST_SHARE, _SLACK_LABELS = 3, 0.1, 50
+_EDGE_DECAY, _LYING_EDGE = 0.98, -15.0
+# When more of the labels than this go against the fleet's model, it is the model that is wrong.
+_MOST_DISSENT, _DISSENT_RATE = 0.25, 0.005
+
+
+def within_share(taken: Floats, buckets: NDArray[np.int64]) -> list[bool]:
+    """Which labels to take, blind to their class. `taken` counts those of each bucket, fading as more are offered."""
+    taken *= np.float32(math.exp(-len(buckets) / _HORIZON_LABELS))
+    share = max(_LEAST_SHARE, _TIMES_EVEN / max(1, np.count_nonzero(taken > 0.5)))
+    total, counts = float(taken.sum()), dict(zip(buckets.tolist(), taken[buckets].tolist(), strict=True))
+    verdicts = []
+    for bucket in buckets.tolist():
+        verdicts.append(fair := counts[bucket] <= _SLACK_LABELS + share * total)
+        counts[bucket] += fair
+        total += fair
+    taken[list(counts)] = list(counts.values())
+    return verdicts
+
+
+@lean
+def believes(edges: Floats, bucket: int, predicted: float, prior: float) -> bool:
+    """Whether to learn a label to which the fleet's model gave `predicted`.
+
+    `edges` holds how far that model has lately beaten the prior on each bucket, and last, the share of dissent.
+    """
+    edges[bucket] = _EDGE_DECAY * edges[bucket] + math.log((predicted + 0.01) / (prior + 0.01))
+    dissents = edges[bucket] < _LYING_EDGE
+    edges[BUCKETS] += _DISSENT_RATE * (dissents - edges[BUCKETS])
+    return not dissents or edges[BUCKETS] > _MOST_DISSENT

@@ -1,0 +1,52 @@
+"""The examples topic: labelled records, many to a message."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import orjson
+
+from ..errors import CorruptError
+from ..learning.learner import MOST_HINT_BYTES, Example
+from .frames import Format
+
+EXAMPLES = Format("a message of examples", b"CSex", 1)
+_MESSAGE_BYTES, _MESSAGE_EXAMPLES = 900_000, 1000
+
+
+def dump_examples(examples: Sequence[Example]) -> list[bytes]:
+    """Features must be as JSON gives them."""
+    parts = (examples[at : at + _MESSAGE_EXAMPLES] for at in range(0, len(examples), _MESSAGE_EXAMPLES))
+    return [message for part in parts for message in _dump(part)]
+
+
+def _dump(examples: Sequence[Example]) -> list[bytes]:
+    devices, features, labels, hints = zip(*examples, strict=True)
+    message = EXAMPLES.pack(
+        {"devices": devices, "labels": labels},
+        features=np.frombuffer(orjson.dumps(features), np.uint8),
+        hint_sizes=np.array([len(hint) for hint in hints], np.uint16),
+        hints=np.frombuffer(b"".join(hints), np.uint8),
+    )
+    if len(message) <= _MESSAGE_BYTES or len(examples) == 1:
+        return [message]
+    return _dump(examples[: len(examples) // 2]) + _dump(examples[len(examples) // 2 :])
+
+
+def load_examples(data: bytes) -> list[Example]:
+    frame = EXAMPLES.unpack(data)
+    devices, labels, hints = (
+        frame.texts("devices"),
+        frame.texts("labels"),
+        frame.array("hints", np.uint8, None).tobytes(),
+    )
+    ends = frame.array("hint_sizes", np.uint16, len(devices), most=MOST_HINT_BYTES).cumsum(dtype=np.int64).tolist()
+    try:
+        features = orjson.loads(frame.array("features", np.uint8, None).data)
+        frame.require(type(features) is list and {*map(type, features)} <= {dict}, "its features are not objects")
+    except orjson.JSONDecodeError as error:
+        raise CorruptError(f"{EXAMPLES.name} is corrupt: {error}") from None
+    frame.require(
+        len(features) == len(labels) == len(devices) and [0, *ends][-1] == len(hints), "its parts do not match"
+    )
+    cut = [hints[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return list(map(Example, devices, features, labels, cut))

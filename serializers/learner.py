@@ -1,0 +1,84 @@
+"""The fleet learner's state: one frame, cut into rows that a topic can hold."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from ..errors import CorruptError
+from ..learning import linear
+from ..learning.calibration import INPUTS
+from ..learning.centroids import MOST_CENTROIDS
+from ..learning.learner import FleetLearner
+from ..learning.options import LearningOptions
+from ..learning.pooled import BAYES, EXPERT_VARIANCE, FIRST_EXPERT, MOST_INPUTS, VARIANCE
+from ..learning.ranks import MOST_SCALES, SAMPLE
+from ..learning.trust import BUCKETS
+from ..learning.vocabulary import Vocabulary
+from .classes import class_fields, read_register
+from .frames import Format, Frame
+from .models import MOST_COUNT, prefixed, read_calibration, read_centroids, read_keys, read_scales
+
+LEARNER = Format("the fleet learner's state", b"CSle", 1)
+_ROW_BYTES = 1 << 20
+
+
+def dump_learner(learner: FleetLearner) -> dict[bytes, bytes]:
+    samples, inputs = learner.samples, learner.inputs
+    data = LEARNER.pack(
+        class_fields(learner.classes) | {"learned": learner.learned},
+        counts=learner.counts,
+        calibration=learner.calibration,
+        covariance=learner.covariance,
+        taken=learner.taken,
+        edges=learner.edges,
+        **prefixed("scale", learner.scales),
+        **prefixed("centroid", learner.centroids),
+        **{f"sample_{name}": a for name, a in ({"keys": samples.keys, "uses": samples.uses} | samples.arrays).items()},
+        **{f"input_{name}": a for name, a in ({"keys": inputs.keys, "uses": inputs.uses} | inputs.arrays).items()},
+    )
+    return {b"%03d" % (at // _ROW_BYTES): data[at : at + _ROW_BYTES] for at in range(0, len(data), _ROW_BYTES)}
+
+
+def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> FleetLearner:
+    """From the rows of one dump, and no others. With none, a new learner."""
+    learner = FleetLearner(options)
+    if not rows:
+        return learner
+    frame = LEARNER.unpack(b"".join(rows[key] for key in sorted(rows)))
+    learner.classes, learner.learned = read_register(frame), frame.field("learned", int)
+    learner.counts = frame.array("counts", np.float32, None, least=0, most=MOST_COUNT)
+    classes = len(learner.counts)
+    learner.scales, learner.centroids = read_scales(frame), read_centroids(frame, classes)
+    if classes > len(learner.classes.names) or learner.learned < 0 or len(learner.centroids.counts) != MOST_CENTROIDS:
+        raise CorruptError(f"{LEARNER.name} is corrupt: its parts do not match")
+    learner.calibration = read_calibration(frame)
+    learner.covariance = frame.array("covariance", np.float64, INPUTS, INPUTS, least=-1, most=1)
+    learner.taken = frame.array("taken", np.float32, BUCKETS, least=0, most=MOST_COUNT)
+    learner.edges = frame.array("edges", np.float32, BUCKETS + 1, least=-1000, most=1000)
+    learner.samples, learner.inputs = _read_samples(frame), _read_inputs(frame, classes)
+    return learner
+
+
+def _read_samples(frame: Frame) -> Vocabulary:
+    size = len(keys := read_keys(frame, "sample_keys", MOST_SCALES))
+    return Vocabulary(
+        keys,
+        frame.array("sample_uses", np.float32, size, least=0, most=MOST_COUNT),
+        values=frame.array("sample_values", np.float64, size, SAMPLE),
+        counts=frame.array("sample_counts", np.int32, size, 2, least=0, most=1 << 20),
+        ranges=frame.array("sample_ranges", np.float64, size, 2),
+    )
+
+
+def _read_inputs(frame: Frame, classes: int) -> Vocabulary:
+    size, most = len(keys := read_keys(frame, "input_keys", MOST_INPUTS)), linear.MOST_WEIGHT
+    cells = frame.array("input_cells", np.float32, size, BAYES, classes, 2, least=-most, most=most)
+    certainty = cells[..., linear.CERTAINTY]
+    sound = (certainty[:, :FIRST_EXPERT] < VARIANCE).all() and ((certainty >= 0) & (certainty < EXPERT_VARIANCE)).all()
+    frame.require(sound, "a variance is out of range")
+    return Vocabulary(
+        keys,
+        frame.array("input_uses", np.float32, size, least=0, most=MOST_COUNT),
+        cells=cells,
+        counts=frame.array("input_counts", np.float32, size, classes, least=0, most=MOST_COUNT),
+    )
