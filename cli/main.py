@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -33,6 +34,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             command.set_defaults(run=module.run)
             module.add_arguments(command)
     args = parser.parse_args(argv or ["--help"])
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text may be beyond the terminal's encoding.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         return args.run(args)
     except BrokenPipeError:

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from ..errors import RefusedError
 from ..serializers.layout import Layout
 from ..serializers.messages import MOST_MESSAGE_BYTES, Parser, too_large
-from ..serializers.packets import Heartbeat, Packet, Source, dump_packet
+from ..serializers.packets import MOST_TIME_MS, Heartbeat, Packet, Source, dump_packet
 from ..serializers.waiting import Origin
 from .letters import DeadLetters
 from .partitioning import partition_of
@@ -16,7 +16,7 @@ from .stage import Output, Tally
 
 # A source has reached the earliest of its last few timestamps, so that a wild one moves no clock.
 _TRUSTED_AFTER = 8
-_PACKET_BYTES, _MOST_KNOWN_KEYS = 512 << 10, 200_000
+_PACKET_BYTES, _MOST_KNOWN_KEYS = 2 << 20, 200_000
 
 
 class Router:
@@ -38,15 +38,23 @@ class Router:
         now_ms: int,
     ) -> list[Output]:
         devices, groups = self._group(source, offsets, keys, values)
-        if times_ms and min(times_ms) < 0:  # Kafka's mark for a message with no timestamp.
-            times_ms = [now_ms if time_ms < 0 else time_ms for time_ms in times_ms]
+        if times_ms and not 0 <= min(times_ms) <= max(times_ms) <= MOST_TIME_MS:  # Kafka's -1 is no timestamp.
+            times_ms = [time_ms if 0 <= time_ms <= MOST_TIME_MS else now_ms for time_ms in times_ms]
         last = [*self._last_times_ms.get(source.name, [0]), *(min(t, now_ms) for t in times_ms[-_TRUSTED_AFTER:])]
         self._last_times_ms[source.name] = last = last[-_TRUSTED_AFTER:]
-        columns = [offsets, times_ms, devices, values, keys if self._parser(source.kind).layout.device_field else None]
-        outputs = self._letters.drain()
+        columns = [
+            list(offsets),
+            times_ms,
+            devices,
+            values,
+            keys if self._parser(source.kind).layout.device_field else None,
+        ]
+        outputs, sizes = self._letters.drain(), None
+        if sum(map(len, filter(None, values))) + sum(map(len, filter(None, keys))) > _PACKET_BYTES:
+            sizes = [len(key or b"") + len(value or b"") for key, value in zip(keys, values, strict=True)]
         for partition, group in enumerate(groups):
             packets = []
-            for part in _split(group, values, keys):
+            for part in _split(group, sizes) if sizes else filter(None, [group]):
                 pick = operator.itemgetter(*part) if len(part) > 1 else operator.itemgetter(slice(part[0], part[0] + 1))
                 reached_ms = min(last) if part[-1] == group[-1] else 0
                 packets.append(dump_packet(Packet(source, now_ms, reached_ms, *(c and pick(c) for c in columns))))
@@ -89,11 +97,10 @@ class Router:
         return [Output("by-device", [None], [beat], partition=number) for number in range(self._partitions)]
 
 
-def _split(group: list[int], values: Sequence[bytes | None], keys: Sequence[bytes | None]) -> Iterator[list[int]]:
-    """Halve until each part makes a packet of a modest size."""
-    size_bytes = sum(sum(map(len, filter(None, map(column.__getitem__, group)))) for column in (values, keys))
-    if len(group) > 1 and size_bytes + 32 * len(group) > _PACKET_BYTES:
-        yield from _split(group[: len(group) // 2], values, keys)
-        yield from _split(group[len(group) // 2 :], values, keys)
+def _split(group: list[int], sizes: list[int]) -> Iterator[list[int]]:
+    """Halve until each part makes a packet that its topic takes."""
+    if len(group) > 1 and sum(map(sizes.__getitem__, group)) > _PACKET_BYTES:
+        yield from _split(group[: len(group) // 2], sizes)
+        yield from _split(group[len(group) // 2 :], sizes)
     elif group:
         yield group

@@ -14,7 +14,7 @@ def compile_kernels(options: Options | None = None) -> None:
     for number in range(900):
         heat, device = rng.random(), b"%d" % (number % 3)
         features = {"heat": heat, "load": rng.random(), "mode": rng.choice("ab"), "note": rng.choice(["a b", "b c"])}
-        label = "fault" if heat + rng.gauss(0, 0.1) > 0.8 else "ok"
+        label = "fault" if heat + rng.gauss(0, 0.1) > 1.0 else "ok"
         messages.append(Incoming(device, orjson.dumps({"id": number, "features": features})))
         if number % 2:
             messages.append(Incoming(device, orjson.dumps({"id": number, "label": label})))

@@ -1,18 +1,19 @@
 """The messages of the by-device topic: many of a source's messages in one, or word of how far sources have come."""
 
-import itertools
 import typing
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-import numpy as np
+import orjson
 
-from .frames import Format, Frame
+from ..errors import CorruptError
+from .frames import Format
 from .messages import Kind
 
 PACKET = Format("a routed packet", b"CSpk", 1)
 MOST_TIME_MS = 2**53
-_KINDS = typing.get_args(Kind)
+_KINDS, _MOST_PARTITIONS = typing.get_args(Kind), 100_000
+_HEAD_TYPES = [str, int, str, str, int, int, list, list, list, list]
 
 
 class Source(NamedTuple):
@@ -48,46 +49,51 @@ class Heartbeat(NamedTuple):
 
 
 def dump_packet(packet: Packet | Heartbeat) -> bytes:
+    """A line of JSON, then the messages' bytes. Not a frame: on a quiet topic most packets hold one message."""
     if isinstance(packet, Heartbeat):
-        return PACKET.pack({"partitions": packet.partitions, "reached_ms": packet.reached_ms})
-    fields = {"routed_ms": packet.routed_ms, "reached_ms": packet.reached_ms, "devices": packet.devices}
-    sizes, data = join_bytes([*packet.values, *(packet.keys or ())])
-    numbers = np.array((packet.offsets, packet.times_ms), np.int64)
-    return PACKET.pack(packet.source._asdict() | fields, numbers=numbers, sizes=sizes, data=data)
+        return PACKET.seal(orjson.dumps(packet._asdict()))
+    parts = [*packet.values, *(packet.keys or ())]
+    sizes = [-1 if part is None else len(part) for part in parts]
+    head = *packet.source, packet.routed_ms, packet.reached_ms, packet.offsets, packet.times_ms, packet.devices, sizes
+    return PACKET.seal(b"".join([orjson.dumps(head), b"\n", *filter(None, parts)]))
 
 
 def load_packet(data: bytes) -> Packet | Heartbeat:
-    frame = PACKET.unpack(data)
-    if "partitions" in frame.fields:
-        return Heartbeat(
-            _whole_numbers(frame, "partitions", 100_000), _whole_numbers(frame, "reached_ms", MOST_TIME_MS)
-        )
-    source = Source(*(frame.field(name, int if name == "partition" else str) for name in Source._fields))
-    devices, parts = frame.texts("devices"), split_bytes(frame, "sizes", "data")
-    count, times_ms = len(devices), (frame.field("routed_ms", int), frame.field("reached_ms", int))
-    frame.require(source.kind in _KINDS and len(parts) in (count, 2 * count), "its parts do not match")
-    frame.require(all(0 <= time_ms <= MOST_TIME_MS for time_ms in times_ms), "a time is out of range")
-    offsets, stamps_ms = frame.array("numbers", np.int64, 2, count).tolist()
-    return Packet(source, *times_ms, offsets, stamps_ms, devices, parts[:count], parts[count:] or None)
+    line, _, data = PACKET.open(data).partition(b"\n")
+    try:
+        head = orjson.loads(line)
+    except ValueError as error:
+        raise CorruptError(f"{PACKET.name} is corrupt: {error}") from None
+    match head:
+        case {"partitions": dict(partitions), "reached_ms": dict(reached_ms)} if (
+            _within([*partitions.values()], 0, _MOST_PARTITIONS)
+            and sum(partitions.values()) <= _MOST_PARTITIONS
+            and _within([*reached_ms.values()], 0, MOST_TIME_MS)
+        ):
+            return Heartbeat(partitions, reached_ms)
+        case list() if [*map(type, head)] == _HEAD_TYPES:
+            source, (offsets, times_ms, devices, sizes) = Source(*head[:4]), head[6:]
+            count = len(devices)
+            if (
+                source.kind in _KINDS
+                and len(offsets) == len(times_ms) == count
+                and len(sizes) in (count, 2 * count)
+                and {*map(type, devices)} <= {str}
+                and _within([*head[4:6], *offsets, *times_ms], 0, MOST_TIME_MS)
+                and _within(sizes, -1, len(data))
+            ):
+                parts = split_bytes(sizes, data)
+                return Packet(
+                    source, head[4], head[5], offsets, times_ms, devices, parts[:count], parts[count:] or None
+                )
+    raise CorruptError(f"{PACKET.name} is corrupt: its parts do not match")
 
 
-def _whole_numbers(frame: Frame, name: str, most: int) -> dict[str, int]:
-    numbers = frame.field(name, dict)
-    frame.require(all(type(n) is int and 0 <= n <= most for n in numbers.values()), f"{name} is out of range")
-    return numbers
+def _within(numbers: list[Any], least: int, most: int) -> bool:
+    return not numbers or ({*map(type, numbers)} == {int} and least <= min(numbers) and max(numbers) <= most)
 
 
-def join_bytes(parts: Sequence[bytes | None]) -> tuple[np.ndarray, np.ndarray]:
-    """Their sizes, with -1 for None, and all their bytes."""
-    sizes = np.array([-1 if part is None else len(part) for part in parts], np.int32)
-    return sizes, np.frombuffer(b"".join(filter(None, parts)), np.uint8)
-
-
-def split_bytes(frame: Frame, sizes_name: str, data_name: str) -> list[bytes | None]:
-    sizes = frame.array(sizes_name, np.int32, None)
-    ends = np.maximum(sizes, 0).cumsum().tolist()
-    data = frame.array(data_name, np.uint8, ends[-1] if ends else 0).tobytes()
-    parts: list[bytes | None] = [data[start:end] for start, end in itertools.pairwise([0, *ends])]
-    for place in np.flatnonzero(sizes < 0).tolist():
-        parts[place] = None
-    return parts
+def split_bytes(sizes: list[int], data: bytes) -> list[bytes | None]:
+    """A size of -1 is None."""
+    end = 0
+    return [None if size < 0 else data[end : (end := end + size)] for size in sizes]

@@ -10,8 +10,8 @@ import orjson
 from numpy.typing import NDArray
 
 from ..errors import CorruptError
-from .frames import Format
-from .packets import MOST_TIME_MS, join_bytes, split_bytes
+from .frames import Format, Frame
+from .packets import MOST_TIME_MS, split_bytes
 
 SEGMENT = Format("a segment of waiting messages", b"CSwt", 1, compressed=True)
 INDEX = Format("the index of a segment", b"CSix", 1)
@@ -77,14 +77,14 @@ def dump_segment(entries: Sequence[Entry]) -> bytes:
     }
     numbers = [[e.offset for e in entries], [e.time_ms for e in entries], [e.event_ms for e in entries]]
     parts: list[Any] = [entry.body for entry in entries] + [entry.memo for entry in entries]
-    sizes, data = join_bytes(parts)
+    sizes, data = _joined(parts)
     return SEGMENT.pack(fields, steps=np.diff(np.array(numbers, np.int64), prepend=0), sizes=sizes, data=data)
 
 
 def load_segment(data: bytes) -> list[Entry]:
     frame = SEGMENT.unpack(data)
     devices, ids, labels = frame.texts("devices"), frame.field("ids", list), frame.field("labels", list)
-    count, parts = len(devices), list[Any](split_bytes(frame, "sizes", "data"))
+    count, parts = len(devices), list[Any](_parts(frame))
     fits = len(ids) == len(labels) == count <= SEGMENT_ENTRIES and len(parts) == 2 * count and None not in parts
     frame.require(fits and {*map(type, ids + labels)} <= {str, type(None)}, "its parts do not match")
     numbers = frame.array("steps", np.int64, 3, count).cumsum(axis=1).tolist()
@@ -124,16 +124,25 @@ def _read_notes(notes: Any, count: int) -> dict[int, Note]:
 def dump_held_label(held: HeldLabel) -> bytes:
     topic, partition, offset, key, value = held.origin
     fields = {"label": held.label, "topic": topic, "partition": partition, "offset": offset}
-    sizes, data = join_bytes([key, value])
+    sizes, data = _joined([key, value])
     return HELD_LABEL.pack(fields, span=np.array(held.span or (), np.int64), sizes=sizes, data=data)
 
 
 def load_held_label(data: bytes) -> HeldLabel:
     frame = HELD_LABEL.unpack(data)
     span = frame.array("span", np.int64, None, least=-MOST_TIME_MS, most=MOST_TIME_MS).tolist()
-    parts = split_bytes(frame, "sizes", "data")
+    parts = _parts(frame)
     frame.require(len(span) in (0, 2) and len(parts) == 2, "its parts do not match")
     place = frame.field("topic", str), frame.field("partition", int), frame.field("offset", int)
     return HeldLabel(
         frame.field("label", str), (span[0], span[1]) if span else None, Origin(*place, parts[0], parts[1])
     )
+
+
+def _joined(parts: Sequence[bytes | None]) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
+    sizes = np.array([-1 if part is None else len(part) for part in parts], np.int32)
+    return sizes, np.frombuffer(b"".join(filter(None, parts)), np.uint8)
+
+
+def _parts(frame: Frame) -> list[bytes | None]:
+    return split_bytes(frame.array("sizes", np.int32, None).tolist(), frame.array("data", np.uint8, None).tobytes())

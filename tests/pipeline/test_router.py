@@ -24,7 +24,7 @@ def test_devices_are_partitioned_as_java_does():
         assert partition_of(device, 13) == (murmur2(device.encode()) & 0x7FFFFFFF) % 13
 
 
-def test_every_message_arrives_once_and_in_order_in_packets_of_a_modest_size():
+def test_every_message_arrives_once_and_in_order_in_packets_that_fit():
     rng = random.Random(0)
     keys = [b"%d" % rng.randrange(50) for _ in range(400)]
     values = [rng.choice([None, b"", b"{}", rng.randbytes(300_000)]) for _ in keys]
@@ -33,7 +33,7 @@ def test_every_message_arrives_once_and_in_order_in_packets_of_a_modest_size():
         packets = [load_packet(value) for value in output.values]
         offsets = [offset for packet in packets for offset in packet.offsets]
         assert offsets == sorted(offsets)
-        assert max(map(len, output.values)) < 1_000_000
+        assert max(map(len, output.values)) < MOST_ROW_BYTES / 2
         for packet in packets:
             assert {partition_of(device, 4) for device in packet.devices} == {output.partition}
             found |= dict(zip(packet.offsets, zip(packet.devices, packet.values, strict=True), strict=True))
