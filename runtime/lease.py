@@ -57,6 +57,7 @@ class Lease:
     async def finish(self) -> None:
         """Checkpoint for the last time. The state stays in memory, since a rebalance usually hands it back."""
         if task := self._task:
+            self._app.member.inputs.pop(self._tp, None)  # It may have begun to read since the agent stopped.
             self._ending = True
             self._due.set()
             if self._input:

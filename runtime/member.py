@@ -19,7 +19,11 @@ if TYPE_CHECKING:
     from .app import App
 
 log = logging.getLogger(__name__)
-_DENIED = (errors.GroupAuthorizationFailedError, errors.TopicAuthorizationFailedError)
+_DENIED = (
+    errors.GroupAuthorizationFailedError,
+    errors.TopicAuthorizationFailedError,
+    errors.InvalidSessionTimeoutError,
+)
 _REBALANCE_SECONDS, _COMMIT_SECONDS = 30, 3
 
 

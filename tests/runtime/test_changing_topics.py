@@ -18,7 +18,7 @@ def recreate(site, kind, partitions=2, **configs):
     site.create_topic(kind, partitions, **configs)
 
 
-@pytest.mark.parametrize("meanwhile", ["running", "frozen", "stopped"])
+@pytest.mark.parametrize("meanwhile", ["running", "frozen", pytest.param("stopped", marks=pytest.mark.faults)])
 def test_a_recreated_input_is_read_from_its_start(site, ledger, meanwhile):
     worker = ledger.add_worker(session_seconds=60)
     ledger.send(40)

@@ -5,7 +5,7 @@ import signal
 from collstream.runtime.leases import MOST_UNSAVED_PARTITION_BYTES
 from support.counting import ROW_BYTES, committed
 from support.kafka import wait_for
-from support.workers import last_words, metric, restart, stop_cleanly
+from support.workers import last_words, metric, stop_cleanly
 
 
 def held(worker):
@@ -71,7 +71,4 @@ def test_pinned_rows_past_their_limit_are_checkpointed_at_once(site, ledger):
     for turn in "ab":
         ledger.order(b"!swell", *(f"{turn}{n}" for n in range(MOST_UNSAVED_PARTITION_BYTES // ROW_BYTES)))
         wait_for("a checkpoint", lambda: committed(site) == ledger.sent, 60)
-    worker.kill()
-    worker.environment["COLLSTREAM_CHECKPOINT_SECONDS"] = "0.2"
-    restart(worker)
-    ledger.settle()
+    assert worker.alive

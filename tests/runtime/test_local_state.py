@@ -36,23 +36,23 @@ def test_a_folder_that_is_behind_catches_up(ledger, stopped):
     assert "Rebuilding" not in stopped.log.read_text()
 
 
-def test_a_stale_folder_is_rebuilt(ledger, stopped):
-    stale = {
-        "another cluster": {"cluster_id": "other"},
-        "an earlier topic": {"topic_id": "other"},
-        "Kafka has lost": {"offset": 10**9},
-        "too old": {"complete_ms": int(1000 * (time.time() - 3 * 86_400))},
-    }
-    for why, change in stale.items():
-        database = open_database(database_of(stopped, "devices-state"))
-        database[STAMP_KEY] = dump_stamp(load_stamp(database[STAMP_KEY])._replace(**change))
-        database[b"count/d0"] = b"1000"  # As a row whose deletion the folder has missed.
-        database.close()
-        stopped.log.write_text("")
-        restart(stopped)
-        ledger.settle()
-        stop_cleanly(stopped)
-        assert why in stopped.log.read_text()
+@pytest.mark.parametrize(
+    ("why", "change"),
+    [
+        ("too old", {"complete_ms": int(1000 * (time.time() - 3 * 86_400))}),
+        pytest.param("another cluster", {"cluster_id": "other"}, marks=pytest.mark.faults),
+        pytest.param("an earlier topic", {"topic_id": "other"}, marks=pytest.mark.faults),
+        pytest.param("Kafka has lost", {"offset": 10**9}, marks=pytest.mark.faults),
+    ],
+)
+def test_a_stale_folder_is_rebuilt(ledger, stopped, why, change):
+    database = open_database(database_of(stopped, "devices-state"))
+    database[STAMP_KEY] = dump_stamp(load_stamp(database[STAMP_KEY])._replace(**change))
+    database[b"count/d0"] = b"1000"  # As a row whose deletion the folder has missed.
+    database.close()
+    restart(stopped)
+    ledger.settle()
+    assert why in stopped.log.read_text()
 
 
 def test_a_database_that_will_not_open_is_rebuilt(ledger, stopped):
