@@ -2,7 +2,7 @@
 
 import inspect
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import date, timedelta
 from decimal import Decimal
 from numbers import Real
@@ -82,9 +82,9 @@ class IUSDS:
             records = ({str(name): _cell(cell, name in codes) for name, cell in row.items()} for row in table)
             yield from of_rows(encode(records), labels)
             return
-        names, columns = list(getattr(table, "columns", ())), _columns(table)
-        codes = self._codes({*names, *range(table.shape[1] if hasattr(table, "tocsc") else len(columns))})
-        for place, column in columns.items():
+        names, (width, columns) = list(getattr(table, "columns", ())), _columns(table)
+        codes = self._codes({*names, *range(width)})
+        for place, column in columns:
             is_code = place in codes or (bool(names) and names[place] in codes) or column.dtype.name == "category"
             if column.dtype.kind in "iuf" and not is_code:
                 yield of_numbers(np.asarray(column, np.float64))
@@ -120,18 +120,19 @@ def _labels(y: Any) -> NDArray[np.int32]:
     return labels
 
 
-def _columns(table: Any) -> dict[int, Any]:
-    """By their places. A sparse matrix gives only its fullest, since they are made dense."""
+def _columns(table: Any) -> tuple[int, Iterable[tuple[int, Any]]]:
+    """How many there are, and each with its place. A sparse matrix gives only its fullest, since they are made dense."""
     if hasattr(table, "tocsc"):
         table = table.tocsc()
         fullest = np.argsort(-np.diff(table.indptr), kind="stable")[:MOST_NAMES].tolist()
-        return {place: table[:, [place]].toarray().ravel() for place in sorted(fullest)}
+        return table.shape[1], ((place, table[:, [place]].toarray().ravel()) for place in sorted(fullest))
     if hasattr(table, "iloc") and table.ndim == 2:
-        return {place: table.iloc[:, place] for place in range(table.shape[1])}
+        return table.shape[1], enumerate(column for _, column in table.items())
     array = np.asarray(table, None if hasattr(table, "shape") else object)
     if array.ndim == 1 and any(isinstance(row, list | tuple | np.ndarray) for row in array):
         raise ValueError("the rows of X differ in length")
-    return dict(enumerate(array.reshape(len(array), -1).T))
+    columns = array.reshape(len(array), -1).T
+    return len(columns), enumerate(columns)
 
 
 def _cell(cell: Any, is_code: bool = False) -> Any:

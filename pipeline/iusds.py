@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 import orjson
 
 from ..learning.iusds.chunker import Chunk, Chunker, Record
-from ..learning.learner import FleetLearner
 from ..serializers.chunker import dump_head, dump_records, load_chunker
 from ..serializers.chunks import chunk_id, dump_chunk
 from ..serializers.examples import load_examples
@@ -27,7 +26,7 @@ class IusdsStage:
     def __init__(self, options: Options, table: Table, tally: Tally) -> None:
         self._table, self._tally = table, tally
         rows = {key.removeprefix(_LEARNER): value for key, value in table.scan(_LEARNER)}
-        self._learner = load_learner(rows, options.learning) if rows else FleetLearner(options.learning)
+        self._learner = load_learner(rows, options.learning)
         self._digests = {key: _digest(value) for key, value in rows.items()}
         self._learner_bytes = sum(map(len, rows.values()))
 

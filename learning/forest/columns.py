@@ -129,8 +129,8 @@ def _is_clock(
     ranks[order] = np.cumsum(np.concatenate(([0], ordered[1:] > ordered[:-1])))
     sizes = np.bincount(labels, minlength=len(prior))
 
-    def total(terms: NDArray[np.float64]) -> NDArray[np.floating]:
-        return np.bincount(labels, terms, len(prior))
+    def total(terms: NDArray[np.float64]) -> NDArray[np.float64]:
+        return np.bincount(labels, terms, len(prior)).astype(np.float64)
 
     ranks -= (total(ranks) / sizes.clip(1))[labels]
     arrivals = np.arange(len(values), dtype=np.float64)

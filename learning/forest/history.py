@@ -26,7 +26,8 @@ class Piece(NamedTuple):
         sizes = np.diff(self.rows.starts)[places]
         starts = np.concatenate(([0], sizes.cumsum()))
         entries = np.repeat(self.rows.starts[places] - starts[:-1], sizes) + np.arange(starts[-1])
-        rows = Rows(starts, *(array[entries] for array in self.rows[1:]))
+        _, names, tokens, kinds, values = self.rows
+        rows = Rows(starts, names[entries], tokens[entries], kinds[entries], values[entries])
         return Piece(rows, self.serials[places], self.labels[places], self.stands_for)
 
 

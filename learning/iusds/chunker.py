@@ -134,4 +134,4 @@ def _balanced(
         removed = sample.removed
         removed["random"] += size - len(records)
         records = [records[at] for at in sample.kept.tolist()]
-    return sorted(records), removed
+    return sorted(records, key=lambda record: record.serial), removed

@@ -12,7 +12,7 @@ from .neighbours import NEIGHBOURS, nearest
 from .selection import strong_features
 
 CLEANING_STEPS = ("noise", "outliers", "weak_ranges")
-STEPS = (*CLEANING_STEPS, "random")
+STEPS: tuple[str, ...] = (*CLEANING_STEPS, "random")
 KEPT, RATIO, MOST_TABLE_CLASSES = -1, 1.2, 1000
 # Cleaning takes no more of a class than this, since it removes the very rows that show where the class ends.
 _MOST_CLEANED_SHARE = 0.1
