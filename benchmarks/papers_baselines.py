@@ -1,10 +1,12 @@
 """The two baselines of the Coll-Stream paper (section 5.2) that are not plain naive Bayes."""
 
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Sequence
 from typing import Any
 
 from river.tree import HoeffdingAdaptiveTreeClassifier
+from river.tree.splitter.nominal_splitter_classif import NominalSplitterClassif
 
 
 class MajVote:
@@ -27,21 +29,31 @@ class MajVote:
             hits.append(hit)
 
 
+class _Smoothed(NominalSplitterClassif):
+    """With Laplace's correction. River's leaves skip a likelihood of 0, which favours the class that it rules out."""
+
+    def cond_proba(self, att_val: int, target_val: bool) -> float:
+        counts = self._att_dist_per_class[target_val]
+        return (counts.get(att_val, 0) + 1) / (sum(counts.values()) + max(len(self._att_values), 2))
+
+
 class AdaHoeffNB:
     """River's Hoeffding adaptive tree. It must be told of each absent word too, so it gets a short list of words."""
 
-    def __init__(self, words: Sequence[str], seed: int) -> None:
-        self._words = words
-        self._tree = HoeffdingAdaptiveTreeClassifier(
-            bootstrap_sampling=False, nominal_attributes=list(words), seed=seed
-        )
+    def __init__(self, numeric: bool, words: Sequence[str], seed: int) -> None:
+        self._numeric, self._words = numeric, words
+        splitter = None if numeric else _Smoothed()
+        self._tree = HoeffdingAdaptiveTreeClassifier(bootstrap_sampling=False, splitter=splitter, seed=seed)
 
-    def _dense(self, x: dict[str, Any]) -> dict[str, Any]:
-        present = set(x.get("text", "").split())
-        return {word: word in present for word in self._words} or x
+    def _coded(self, x: dict[str, Any]) -> dict[str, Any]:
+        """As numbers, since only those reach a splitter of one's own."""
+        if self._words:
+            present = set(x.get("text", "").split())
+            return {word: word in present for word in self._words}
+        return x if self._numeric else {name: zlib.crc32(value.encode()) for name, value in x.items()}
 
     def predict_one(self, x: dict[str, Any]) -> Any:
-        return self._tree.predict_one(self._dense(x))
+        return self._tree.predict_one(self._coded(x))
 
     def learn_one(self, x: dict[str, Any], y: bool) -> None:
-        self._tree.learn_one(self._dense(x), y)
+        self._tree.learn_one(self._coded(x), y)

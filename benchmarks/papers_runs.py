@@ -18,7 +18,7 @@ BINS, NOISES = (10, 7, 5, 3, 2), (0.1, 0.2, 0.3)
 LENGTHS = (5000, 25_000, 100_000, 250_000, 500_000)
 VARIATION_SEEDS = 3  # The paper has no table of them, and more would not fit in the time.
 VARIATIONS: dict[str, dict[str, Any]] = {
-    "vote of the best 3": {"voters": 3},
+    "vote of the best 5": {"voters": 5},
     "information gain": {"relevance": "gain"},
     "chi-squared": {"relevance": "chi2"},
     "local naive Bayes": {"local": True},
@@ -61,8 +61,8 @@ def pairs(trial: Trial) -> list[Remembered]:
     return [Remembered(model) for pair in both for model in pair]
 
 
-def methods(pool: Sequence[Any], seed: int, words: Sequence[str] = ()) -> dict[str, Any]:
-    baselines = AdaHoeffNB(words, seed), NaiveBayes(), NaiveBayes(WINDOW), MajVote(pool, WINDOW)
+def methods(pool: Sequence[Any], seed: int, numeric: bool = True, words: Sequence[str] = ()) -> dict[str, Any]:
+    baselines = AdaHoeffNB(numeric, words, seed), NaiveBayes(), NaiveBayes(WINDOW), MajVote(pool, WINDOW)
     return dict(zip(METHODS, (*baselines, device(pool), device(pool, scoring="soft")), strict=True))
 
 
@@ -71,7 +71,7 @@ def run_tables(name: str, seed: int, data: Path) -> dict[str, Run]:
     whole = pairs(trial)
     # Table 1 has the last concept in the pool for the generated streams, and not for the text.
     pool, other = (whole, whole[:-2]) if name in GENERATED else (whole[:-2], whole)
-    models = methods(pool, seed, () if name in GENERATED else telling_words(name, data)) | {"other pool": device(other)}
+    models = methods(pool, seed, name == "sea", () if name in GENERATED else telling_words(name, data)) | {"other pool": device(other)}
     for variation, settings in VARIATIONS.items():
         if seed < VARIATION_SEEDS and (name in GENERATED or variation != "grid"):
             models[variation] = device(pool, **settings)
@@ -105,4 +105,4 @@ def run_length(records: int) -> dict[str, Run]:
 def telling_words(name: str, data: Path) -> list[str]:
     """Those that say most about the topics of the training half."""
     selected = trained(NaiveBayes, corpus(name, data)[:1])[0].select_features(TREE_WORDS)
-    return [feature.removeprefix("text:") for feature in selected.features if feature != "text"]
+    return [feature.removeprefix("text:") for feature in selected.features]

@@ -53,10 +53,12 @@ def corpus(name: str, data: Path) -> list[list[tuple[dict[str, Any], str]]]:
         halves.append([(topic, list(dict.fromkeys(words))) for topic, *words in map(str.split, lines)])
     known = dict(Counter(word for _, words in halves[0] for word in words).most_common(VOCABULARY))
     named = set().union(*_INTERESTS[name])
-    return [
-        [({"text": " ".join(filter(known.get, words))}, topic if topic in named else "others") for topic, words in half]
-        for half in halves
-    ]
+
+    def record(words: list[str]) -> dict[str, Any]:
+        kept = " ".join(filter(known.get, words))
+        return {"text": f"{kept} ."} if kept else {}  # With no space, a lone word would be read as a category.
+
+    return [[(record(words), topic if topic in named else "others") for topic, words in half] for half in halves]
 
 
 def trained(make: Callable[[], Any], streams: Sequence[Stream]) -> list[Any]:
