@@ -37,8 +37,8 @@ def groups(base: type[Settings]) -> Iterator[type[Settings]]:
 def setting_row(setting: Setting) -> tuple[str, ...]:
     allowed = code(setting.choices)
     if math.isfinite(setting.least):
-        most = f"to {setting.most:,.10g}" if math.isfinite(setting.most) else "or more"
-        allowed = f"{setting.least:,.10g} {most}"
+        most = f"to {setting.most:.10g}" if math.isfinite(setting.most) else "or more"
+        allowed = f"{setting.least:.10g} {most}"
     default = setting.default
     default = Path("~") / default.relative_to(Path.home()) if isinstance(default, Path) else default
     return code([setting.variable]), code([setting.show(default)]), setting.about + (allowed and f" ({allowed})")

@@ -19,12 +19,13 @@ from support.kafka import http_get, wait_for
 pytestmark = pytest.mark.deploy
 DASHBOARD = json.loads((ROOT / "deploy/grafana/dashboards/collstream.json").read_text())
 PANELS = {panel["title"]: panel for panel in DASHBOARD["panels"] if "targets" in panel}
+SCRAPE_MS = 250
 VARIABLES = {"$__rate_interval": "1h", "$__range": "1h", "$span": "1h"}
 
 
 class Watched:
     def __init__(self, stack):
-        self.stack, self.port, self.began = stack, stack.start_prometheus(scrape_interval="500ms"), time.time()
+        self.stack, self.port, self.began = stack, stack.start_prometheus(f"{SCRAPE_MS}ms"), time.time()
 
     def ask(self, expression, deployment="collstream", over_time=False):
         """Each series' labels and last value, with the variables filled in as Grafana would."""
@@ -39,6 +40,10 @@ class Watched:
 
     def total(self, metric, deployment="collstream"):
         return sum(value for _, value in self.ask(f'collstream_{metric}{{job="$deployment"}}', deployment))
+
+    def right_answers(self):
+        lines = self.ask('sum by (class) (collstream_scored_total{job="collstream", outcome="right"})')
+        return Counter({labels["class"]: value for labels, value in lines})
 
     def shown(self, title):
         [(labels, value)] = self.ask(PANELS[title]["targets"][0]["expr"])
@@ -65,6 +70,7 @@ def watched(tmp_path_factory):
         primer = [(f"primer-{n}", {"features": {}, "label": label}) for n in range(16) for label in ("ok", "fault")]
         stack.site().send(primer)
         wait_for("the first labels", lambda: watched.total("labels_total") == len(primer))
+        watched.primed, watched.primed_at = watched.right_answers(), time.time()
         load = stack.start("demo", "--name=collstream")
         forest = 'collstream_model_age_seconds{job="collstream", kind="forest"}'
         wait_for("a forest and labels", lambda: watched.ask(forest) and watched.total("labels_total") > 4000, 600)
@@ -100,10 +106,11 @@ def recount(watched):
 
 def test_the_scores_shown_match_a_recount(watched, recount):
     right, scored = recount
+    assert watched.right_answers() - watched.primed == right
     recalls = {label: right[label] / scored[label] for label in scored}
 
-    def about(share):  # Prometheus stretches each increase by a part of a scrape interval.
-        return pytest.approx(share, abs=0.003)
+    def about(share):  # Prometheus stretches each increase by up to one scrape interval.
+        return pytest.approx(share, rel=SCRAPE_MS / 1000 / (time.time() - watched.primed_at))
 
     assert watched.shown("Accuracy") == ({}, about(right.total() / scored.total()))
     assert watched.shown("Balanced accuracy") == ({}, about(statistics.fmean(recalls.values())))

@@ -36,6 +36,7 @@ def test_the_manual_and_the_deployment_name_only_settings_that_exist():
     assert named <= set(re.findall(r"^\| `(\w+)`", (ROOT / "docs/settings.md").read_text(), re.M))
 
 
+@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")  # Grafana 12 provisions the classic format.
 def test_the_dashboard_is_current_and_explains_itself():
     script = runpy.run_path(str(ROOT / "deploy/grafana/dashboard.py"))
     text = script["OUTPUT"].read_text()
