@@ -3,7 +3,7 @@
 import functools
 import operator
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from ..errors import RefusedError
 from ..serializers.layout import Layout
@@ -42,23 +42,12 @@ class Router:
             times_ms = [time_ms if 0 <= time_ms <= MOST_TIME_MS else now_ms for time_ms in times_ms]
         last = [*self._last_times_ms.get(source.name, [0]), *(min(t, now_ms) for t in times_ms[-_TRUSTED_AFTER:])]
         self._last_times_ms[source.name] = last = last[-_TRUSTED_AFTER:]
-        columns = [
-            list(offsets),
-            times_ms,
-            devices,
-            values,
-            keys if self._parser(source.kind).layout.device_field else None,
-        ]
-        outputs, sizes = self._letters.drain(), None
-        if sum(map(len, filter(None, values))) + sum(map(len, filter(None, keys))) > _PACKET_BYTES:
-            sizes = [len(key or b"") + len(value or b"") for key, value in zip(keys, values, strict=True)]
+        apart = keys if self._parser(source.kind).layout.device_field else None
+        whole = Packet(source, now_ms, min(last), list(offsets), times_ms, devices, values, apart)
+        outputs = self._letters.drain()
         for partition, group in enumerate(groups):
-            packets = []
-            for part in _split(group, sizes) if sizes else filter(None, [group]):
-                pick = operator.itemgetter(*part) if len(part) > 1 else operator.itemgetter(slice(part[0], part[0] + 1))
-                reached_ms = min(last) if part[-1] == group[-1] else 0
-                packets.append(dump_packet(Packet(source, now_ms, reached_ms, *(c and pick(c) for c in columns))))
-            if packets:
+            if group:
+                packets = _packed(whole, group)
                 outputs.append(Output("by-device", [None] * len(packets), packets, partition=partition))
         return outputs
 
@@ -97,10 +86,11 @@ class Router:
         return [Output("by-device", [None], [beat], partition=number) for number in range(self._partitions)]
 
 
-def _split(group: list[int], sizes: list[int]) -> Iterator[list[int]]:
-    """Halve until each part makes a packet that its topic takes."""
-    if len(group) > 1 and sum(map(sizes.__getitem__, group)) > _PACKET_BYTES:
-        yield from _split(group[: len(group) // 2], sizes)
-        yield from _split(group[len(group) // 2 :], sizes)
-    elif group:
-        yield group
+def _packed(whole: Packet, places: list[int]) -> list[bytes]:
+    """The messages at these places, in packets that their topic takes."""
+    pick = operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(slice(places[0], places[0] + 1))
+    packet = dump_packet(Packet(*whole[:3], *(column and pick(column) for column in whole[3:])))  # type: ignore[arg-type]
+    if len(packet) <= _PACKET_BYTES or len(places) == 1:
+        return [packet]
+    half = len(places) // 2
+    return _packed(whole._replace(reached_ms=0), places[:half]) + _packed(whole, places[half:])
