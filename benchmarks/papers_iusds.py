@@ -1,4 +1,4 @@
-"""Tables 3 to 11 of the IUSDS paper, beside other ways to treat imbalance, and with each step of IUSDS left out.
+"""Tables 3 to 11 of the IUSDS paper, beside other ways to treat imbalance, and with each step of IUSDS alone.
 
 The paper's tables are running means, over 11 data sets, of 10-fold cross-validation. Only training folds are sampled.
 """
@@ -29,7 +29,7 @@ from collstream.library.iusds import IUSDS
 ELEVEN = ["breast-cancer", "breast-w", "colic", "credit-g", "diabetes", "hepatitis", "ionosphere", "labor", "sick"]
 ELEVEN += ["sonar", "vote"]
 OTHERS = ["heart-c", "heart-h", "heart-statlog", "kr-vs-kp", "mushroom"]
-FOLDS, TREES, MOST_REPEATS = 10, 50, 3
+FOLDS, TREES, MOST_REPEATS = 10, 50, 2
 TABLES = {
     "tn_rate": "TN rate",
     "accuracy": "accuracy",
@@ -109,14 +109,10 @@ def _smote(training: Data, test: Data, seed: int) -> NDArray[np.floating]:
 
 
 def _hoeffding(training: Data, test: Data, seed: int) -> NDArray[np.floating]:
-    tree = HoeffdingTreeClassifier()
+    tree = HoeffdingTreeClassifier(nominal_attributes=list(training.frame.select_dtypes(exclude="number")))
     for place in np.random.default_rng(seed).permutation(len(training.records)):  # Some files are sorted by class.
-        tree.learn_one(_as_text(training.records[place]), bool(training.positive[place]))
-    return np.array([tree.predict_proba_one(_as_text(record)).get(True, 0.0) for record in test.records])
-
-
-def _as_text(record: dict[str, object]) -> dict[str, object]:
-    return {name: str(value) if isinstance(value, bool) else value for name, value in record.items()}
+        tree.learn_one(training.records[place], bool(training.positive[place]))
+    return np.array([tree.predict_proba_one(record).get(True, 0.0) for record in test.records])
 
 
 def _workers_forest(training: Data, test: Data, seed: int) -> NDArray[np.floating]:
@@ -194,13 +190,12 @@ def report(results: pd.DataFrame, repeats: int) -> dict[str, float]:
     show(f"IUSDS: means of the other five files, {FOLDS}-fold", header, _lines(others.loc[list(COMPARED)]))
     show("IUSDS on each file", header, _lines(by_file.loc["IUSDS"].loc[ELEVEN + OTHERS]))
 
-    runs = eleven.groupby(["method", "repeat"])[list(HEADLINE)].mean()
-    gains = {name: runs.loc[name] - runs.loc["random under-sampling"] for name in (*ALONE, "IUSDS")}
+    gains = {name: (by_file.loc[name] - by_file.loc["random under-sampling"]).loc[ELEVEN] for name in (*ALONE, "IUSDS")}
     rows = [
-        [name, *(_text(key, gain[key].mean(), "+") + _error(key, gain[key]) for key in HEADLINE)]
+        [name, *(f"{_text(key, gain[key].mean(), '+')} ± {_text(key, gain[key].sem())}" for key in HEADLINE)]
         for name, gain in gains.items()
     ]
-    show("IUSDS: what its steps add to random under-sampling, with the standard error over repeats", header, rows)
+    show("IUSDS: what its steps add to random under-sampling, with the standard error over the 11 files", header, rows)
     return {key: round(float(means.loc["IUSDS", key]), 4) for key in HEADLINE if key != "balanced"}
 
 
@@ -229,10 +224,6 @@ def _outcomes(key: str, ours: NDArray[np.floating], theirs: NDArray[np.floating]
 
 def _lines(means: pd.DataFrame) -> list[list[str]]:
     return [[str(name), *(_text(key, line[key]) for key in HEADLINE)] for name, line in means.iterrows()]
-
-
-def _error(key: str, gains: pd.Series) -> str:
-    return f" ± {_text(key, gains.sem())}" if len(gains) > 1 else ""
 
 
 def _text(key: str, value: float, sign: str = "") -> str:

@@ -121,7 +121,7 @@ def _labels(y: Any) -> NDArray[np.int32]:
 
 
 def _columns(table: Any) -> tuple[int, Iterable[tuple[int, Any]]]:
-    """How many there are, and each with its place. A sparse matrix gives only its fullest, since they are made dense."""
+    """How many there are, and each with its place. A sparse matrix gives only its fullest, made dense."""
     if hasattr(table, "tocsc"):
         table = table.tocsc()
         fullest = np.argsort(-np.diff(table.indptr), kind="stable")[:MOST_NAMES].tolist()
