@@ -13,7 +13,9 @@ from .stage import MOST_ROW_BYTES, Gauge, Tally
 
 MOST_PEER_SLOTS = 4096
 _KINDS = {"fleet": FleetSnapshot, "forest": Forest, "peer": PeerModel}
+_LABELS_BEFORE_WARNING = 20
 _log = logging.getLogger(__name__)
+_log.addHandler(logging.NullHandler())  # A worker shows its log; a backtest has its report.
 
 
 def peer_slot(partition: int, number: int) -> bytes:
@@ -26,6 +28,7 @@ class Shelf:
     def __init__(self, tally: Tally) -> None:
         self.shared, self._tally = Shared(), tally
         self._received_seconds: dict[str, float] = {}
+        self._warned = False
 
     def receive(self, key: bytes | None, value: bytes | None) -> None:
         """A bad model is counted and skipped, and its slot keeps the model it had."""
@@ -48,7 +51,16 @@ class Shelf:
         self.shared = replace(self.shared, **({"peers": peers} if kind == "peer" else {kind: model}))
         self._received_seconds = self._received_seconds | {kind: time.monotonic()}
         self._tally["models_received_total", kind] += 1
-        return None
+        return self._warn_of_one_class(model) if isinstance(model, FleetSnapshot) else None
+
+    def _warn_of_one_class(self, fleet: FleetSnapshot) -> None:
+        if not self._warned and len(fleet.classes) == 1 and fleet.counts[0] >= _LABELS_BEFORE_WARNING:
+            self._warned = True
+            _log.warning(
+                "Only one class has been seen so far, %s, so it is every answer. If your labels name only the faults, "
+                "set COLLSTREAM_ASSUME_LABEL to the other class.",
+                quoted(fleet.classes[0]),
+            )
 
     def _skip(self, slot: str, reason: str, why: str) -> None:
         self._tally["models_skipped_total", reason] += 1
@@ -56,6 +68,7 @@ class Shelf:
 
     def gauges(self) -> Iterator[Gauge]:
         shared = self.shared
+        yield ("classes",), len(shared.fleet.classes) if shared.fleet else 0
         yield (
             ("memory_bytes", "models"),
             sum(m.nbytes for m in (shared.fleet, shared.forest, *shared.peers.values()) if m),
