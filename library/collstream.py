@@ -92,9 +92,9 @@ class CollStream(Classifier):
         self._kept, self._labels, self._classes = list[_Kept](), 0, dict[Label, int]()
         self._learners = _learners(local)
         self._members = {f"local{at or ''}": Member(learner) for at, learner in enumerate(self._learners)}
-        self._regions, self._numbers = RegionTable(window, len(self._members)), 0
-        for name, model in self.pool.items() if isinstance(self.pool, Mapping) else ((None, m) for m in self.pool):
-            self.add_model(model, name)
+        self._regions, self._added = RegionTable(window, len(self._members)), 0
+        for name, model in self.pool.items() if isinstance(self.pool, Mapping) else enumerate(self.pool):
+            self.add_model(model, str(name))
 
     @property
     def models(self) -> dict[str, Model]:
@@ -154,10 +154,10 @@ class CollStream(Classifier):
         """
         member = Member(model)
         if name is None:
-            self._numbers = 1 + next(n for n in itertools.count(self._numbers) if str(n) not in self._members)
-            name = str(self._numbers - 1)
+            name = next(str(n) for n in itertools.count(self._added) if str(n) not in self._members)
         if name in self._members:
             raise RefusedError("arguments", f"there is already a model named {quoted(str(name))}")
+        self._added += 1
         self._regions.add_model([self._loss(member, x, y) for x, y, _ in self._kept])
         self._members[name], own = member, len(self._learners)
         if self.most_models is None or len(self._members) - own <= self.most_models:

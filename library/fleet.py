@@ -66,7 +66,7 @@ class Fleet:
 
     def _start(self, driver: Driver, ledger: Ledger) -> None:
         self._driver, self._messages, self._asked = driver, ledger.messages, OrderedDict(ledger.asked)
-        self._labels = {read_label(label): label for label in ledger.labels}
+        self._labels: dict[str | None, Any] = {read_label(label): label for label in ledger.labels}
         self._latest: tuple[_Record, bytes] | None = None
 
     def predict_one(self, device: Device, x: Record) -> Label | None:
@@ -156,7 +156,7 @@ class Fleet:
 
     def _prediction(self, answer: bytes) -> Prediction:
         body = orjson.loads(answer)
-        shares = {self._labels.get(text, text): share for text, share in body["probabilities"].items()}
+        shares: dict[Label, float] = {self._labels.get(text, text): share for text, share in body["probabilities"].items()}
         return Prediction(
             self._labels.get(body["label"], body["label"]), shares, body["model"], bool(body.get("drift"))
         )

@@ -121,7 +121,7 @@ def test_a_full_pool_drops_its_worst_and_a_newcomer_starts_with_its_record():
     hits(device, stagger(150, concepts=[2]))
     assert device.add_model(third, "third") == "first"
     assert hits(device, stagger(30, concepts=[2], seed=1)).all()
-    assert device.add_model(first) == "0"
+    assert device.add_model(first) == "3"
     device.remove_model("second")
     assert device.models == {"third": third}
 
