@@ -63,7 +63,7 @@ def run(args: argparse.Namespace) -> int:
             _wait_for_topics(connection, deployment, check)
             worker = _worker(folder / f"{deployment.name}.log", connection, deployment, options, layout, join, learning)
             children["the worker"] = stack.enter_context(worker)
-            with working("Starting the worker; the first start compiles its kernels, which takes a few minutes"):
+            with working("Starting the worker; the first start compiles its kernels, which takes a minute or two"):
                 _wait(lambda: _ready(options), check)
             _tell_ready(deployment, options, children["the worker"].log)
         if args.demo:

@@ -10,6 +10,7 @@ import orjson
 PUMPS, LABEL_SHARE, LABEL_DELAY_SECONDS, DRIFT_SECONDS = 200, 0.2, 3, 240
 _WRONG_READING_SHARE = 0.03  # Sensors are noisy, and now and then far out, so no model can be perfect.
 _MISHAP_SECONDS = 15
+_CLOG_EVERY, _CLOG_SECONDS = 50, 40  # A sudden drift: in turn, one pump in 50 fails at any low flow.
 
 # The ways to fail. Readings are in standard deviations, and each rule holds for about 8 in 100.
 _FAILURES: tuple[Callable[[dict[str, float], str], bool], ...] = (
@@ -49,7 +50,8 @@ class Pumps:
     def _record(self, now_seconds: float) -> Sent:
         chance, pump = self._random, self._random.randrange(PUMPS)
         z, mode = {name: chance.gauss() for name in _UNITS}, chance.choice(("eco", "normal", "boost"))
-        truth = "fault" if _FAILURES[failure_of(pump, now_seconds)](z, mode) else "ok"
+        clogged = (pump - int(now_seconds / _CLOG_SECONDS)) % _CLOG_EVERY == 0 and z["flow"] < 0
+        truth = "fault" if clogged or _FAILURES[failure_of(pump, now_seconds)](z, mode) else "ok"
         features: dict[str, Any] = {"mode": mode}
         for name, (mean, spread) in _UNITS.items():
             error = chance.gauss(0, 1 if chance.random() < _WRONG_READING_SHARE else 0.1)

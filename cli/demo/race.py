@@ -27,7 +27,8 @@ class Race(contextlib.ExitStack):
     ) -> None:
         super().__init__()
         self.board = Scoreboard()
-        self._alone = Driver(Options(dataclasses.replace(learning, pool=("own",)), join=join))
+        alone = Options(dataclasses.replace(learning, pool=("own",)), join=join)
+        self._alone = Driver(alone, partitions=1, lag_records=1000)  # As often as the workers checkpoint.
         topics = Admin(connection).describe(deployment.own_topics)
 
         def read(kind: str, messages: int) -> Reader:

@@ -32,10 +32,11 @@ class Scoreboard:
             return
         (truth, alone), second = expected, self._seconds[-1]
         self.answered += 1
+        if prediction["label"] is None or alone is None:  # One side has not seen its first label.
+            return
         second["together", truth, prediction["label"] == truth] += 1
         second["alone", truth, alone == truth] += 1
-        if prediction["label"] is not None:
-            second["model", prediction["model"].partition(":")[0]] += 1
+        second["model", prediction["model"].partition(":")[0]] += 1
         if prediction.get("drift"):
             second["drift", device] += 1
 

@@ -12,7 +12,7 @@ from .pumps import DRIFT_SECONDS, LABEL_DELAY_SECONDS, LABEL_SHARE, PUMPS
 from .scoreboard import WINDOW_SECONDS, Scoreboard
 
 STORY = (
-    f"{PUMPS} generated pumps. 8% of readings are faults; {LABEL_SHARE:.0%} get a label, {LABEL_DELAY_SECONDS} s late."
+    f"{PUMPS} generated pumps. 9% of readings are faults; {LABEL_SHARE:.0%} get a label, {LABEL_DELAY_SECONDS} s late."
     f" Each pump changes how it fails every {DRIFT_SECONDS // 60} minutes."
 )
 _SIDES = ("collstream", "bold green"), ("each pump alone", "yellow")
@@ -44,7 +44,7 @@ def panel(board: Scoreboard, width: int, hint: str) -> RenderableType:
         table,
         Text(f"\nbalanced accuracy, last {len(board.history)} s", style="bold"),
         _chart([[scores[side].balanced for scores in board.history] for side in (0, 1)], width - 10),
-        Text(f"\nweightiest model: {shares}; pumps drifting: {len(board.recent('drift'))}\n{counts}"),
+        Text(f"\nmost weight: {shares}; flagged as drifting: {len(board.recent('drift'))}\n{counts}"),
         Text(hint, style="dim"),
     ]
     return Panel(Group(*parts), title="collstream demo", subtitle="Ctrl-C stops", width=width, border_style="dim")

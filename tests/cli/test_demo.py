@@ -24,7 +24,7 @@ def test_the_fleet_is_as_the_demo_says():
             else:
                 mishaps.append(sent.value)
     assert len(records) == 20_000 and len(mishaps) == 3 and None in mishaps
-    assert Counter(sent.truth for _, sent in records.values())["fault"] / 20_000 == pytest.approx(0.08, abs=0.006)
+    assert Counter(sent.truth for _, sent in records.values())["fault"] / 20_000 == pytest.approx(0.09, abs=0.006)
     assert set(delays) == {LABEL_DELAY_SECONDS} and len(delays) / (37 * 500) == pytest.approx(0.2, abs=0.01)
     moved = [sum(failure_of(p, 0.1) != failure_of(p, 0.1 + DRIFT_SECONDS * t) for p in range(PUMPS)) for t in (0.5, 1)]
     assert moved == [PUMPS // 2, PUMPS]
@@ -32,7 +32,8 @@ def test_the_fleet_is_as_the_demo_says():
 
 def test_both_sides_are_scored_once_on_the_same_recent_records():
     board = Scoreboard()
-    cases = [("fault", "fault", "ok"), ("fault", "fault", "fault"), ("ok", "fault", "ok")] + [("ok", "ok", None)] * 3
+    cases = [("fault", "fault", "ok"), ("fault", "fault", "fault"), ("ok", "fault", "ok")] + [("ok", "ok", "fault")] * 3
+    cases += [("ok", "ok", None)]
     board.expect("never answered", "ok", "ok")
     for number, (truth, together, alone) in enumerate(cases):
         board.expect(str(number), truth, alone)
@@ -40,15 +41,11 @@ def test_both_sides_are_scored_once_on_the_same_recent_records():
             board.receive("d", {"id": str(number), "label": together, "model": "peer:x", "drift": True})
     board.close_second()
     assert board.history[-1] == ((0.875, 5 / 6, 1, 0.25), (0.375, 2 / 6, 0.5, 0.75))
-    assert (board.answered, board.unanswered, board.recent("model"), board.recent("drift")) == (
-        6,
-        1,
-        {"peer": 6},
-        {"d": 6},
-    )
+    assert (board.answered, board.unanswered) == (7, 1)
+    assert (board.recent("model"), board.recent("drift")) == ({"peer": 6}, {"d": 6})
     assert "87.5% (alone 37.5%)" in view.line(board)
     for width in 40, 80:
-        console = Console(width=width, record=True, quiet=False)
+        console = Console(width=width, record=True)
         console.print(view.panel(board, width, ""), view.panel(Scoreboard(), width, ""))
         assert "87.5%" in console.export_text()
     for _ in range(WINDOW_SECONDS):

@@ -57,7 +57,7 @@ def test_it_keeps_its_data_and_the_demo_stays_apart(local):
 
     with up(local, "--demo", stop=signal.SIGTERM) as says:
         together, alone = says(r"\d\d,\d{3} answers; .* balanced accuracy ([\d.]+)% \(alone ([\d.]+)%").groups()
-        assert min(float(together), float(alone)) > 0
+        assert min(float(together), float(alone)) > 40  # Both sides answer; how well depends on the pace.
         assert local.counts() == {"mine": (1, 1)}  # Saved on the way out, since no checkpoint was due.
         assert "pump-007" in local.run("inspect", "--name", "collstream-demo").stdout
 
