@@ -4,12 +4,11 @@ from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
-import orjson
 
 from ..errors import RefusedError
 from ..learning.community import Community, Lesson, Outcome
 from ..learning.features import Features, RowBuilder
-from ..serializers.messages import Message, dump_features
+from ..serializers.messages import Message, load_features
 from ..serializers.packets import Source
 from ..serializers.predictions import Question, dump_predictions
 from ..serializers.waiting import Entry
@@ -56,7 +55,7 @@ class Batch:
                 self._rows.drop_last()
                 raise
         text = id_ if id_ is None or type(id_) is str else str(id_)
-        entry = Entry(device, text, dump_features(features), offset, time_ms, event_ms, None, len(self._slots))
+        entry = Entry(device, text, record.stored, offset, time_ms, event_ms, None, len(self._slots))
         self._slots.append(self._roster[device])
         self._features.append(features)
         self._asked.append(entry)
@@ -65,7 +64,7 @@ class Batch:
 
     def teach(self, entry: Entry, label: str, windowed: bool = True) -> None:
         """Queue an admitted label for a record."""
-        features = self._features[entry.memo] if isinstance(entry.memo, int) else orjson.loads(entry.body)
+        features = self._features[entry.memo] if isinstance(entry.memo, int) else load_features(entry.body)
         self._rows.add(features)
         self._lessons.append(Lesson(len(self._slots), label, entry.memo, windowed))
         self._slots.append(self._roster[entry.device])
@@ -117,7 +116,7 @@ class Batch:
         for entry, lesson, hint in zip(self._taught, self._lessons, outcome.hints, strict=True):
             right.append(entry.label == lesson.label)
             self._tally["scored_total", lesson.label, "right" if right[-1] else "wrong"] += 1
-            self._sampler.add(entry.device, entry.body, lesson.label, hint)
+            self._sampler.add(entry.device, self._features[lesson.event], lesson.label, hint)
         self._roster.count_labels(slots[[lesson.event for lesson in self._lessons]], right)
         self._tally["labels_total",] += len(right)
         self._tally["drift_flags_total",] += outcome.drifted

@@ -1,13 +1,14 @@
 """Users' records and labels."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import orjson
 from jiter import from_json
 
-from ..errors import RefusedError
+from ..errors import CorruptError, RefusedError
 from .layout import Layout, Pruner, getter
 from .times import read_time_ms
 
@@ -26,6 +27,7 @@ class Message:
     label: str | None
     time_ms: int | None = None
     span: tuple[int, int] | None = None
+    stored: bytes = field(default=b"", compare=False)  # A record as it waits: JSON with a field `features`.
 
 
 class Parser:
@@ -42,11 +44,12 @@ class Parser:
         self._pruner = Pruner(filter(None, named), layout.ignore, root) if prunes else None
         self._device, self._id, self._label, self._time = map(getter, named)
         self._features = getter(layout.features_field)
+        self._plain = layout.features_field == "features" and not prunes
         self._flat = "." not in layout.id_field + layout.label_field + layout.features_field
 
     def device_of(self, key: bytes | None, value: bytes | None) -> str:
-        if field := self.layout.device_field:
-            return _text(self._device(read_object(value)), field, "device")
+        if path := self.layout.device_field:
+            return _text(self._device(read_object(value)), path, "device")
         try:
             return _text((key or b"").decode() or None, "the key, which names the device,", "device")
         except UnicodeDecodeError:
@@ -62,7 +65,7 @@ class Parser:
             )
         else:
             id_, features, label = self._id(body), body if self._whole else self._features(body), self._label(body)
-        if id_ is not None and not (type(id_) is str and 0 < len(id_) <= MOST_TEXT_CHARACTERS):
+        if not (0 < len(id_) <= MOST_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63):
             id_ = _read_id(id_, layout.id_field)
         if label is not None:
             label = read_label(label, layout.label_field)
@@ -75,7 +78,10 @@ class Parser:
             if self._whole and label is not None and features.keys() <= {"from", "to"}:
                 return self._label_message(body, id_, label)
         time = self._time(body) if layout.time_field else None
-        return Message(id_, features, label, None if time is None else read_time_ms(time, layout.time_field))
+        time_ms = None if time is None else read_time_ms(time, layout.time_field)
+        # Most messages hold nothing that is not wanted, and can wait as they are.
+        plain = self._plain and len(body) == 1 + (id_ is not None) + (label is not None)
+        return Message(id_, features, label, time_ms, None, value if plain and value else dump_features(features))
 
     def _label_message(self, body: dict[str, Any], id_: str | int | None, label: str | None) -> Message:
         layout = self.layout
@@ -113,33 +119,41 @@ def too_large(size_bytes: int) -> RefusedError:
     return RefusedError("size", f"the message has {size_bytes:,} bytes, and the limit is {MOST_MESSAGE_BYTES:,}")
 
 
-def read_label(value: Any, field: str = "label") -> str | None:
+def read_label(value: Any, name: str = "label") -> str | None:
     if value != value:  # NaN, which is what pandas writes for a missing label.
         return None
-    return str(value).lower() if type(value) is bool else _text(value, field, "label")
+    return str(value).lower() if type(value) is bool else _text(value, name, "label")
 
 
-def _read_id(value: Any, field: str) -> str | int | None:
-    if value != value:
+def _read_id(value: Any, name: str) -> str | int | None:
+    if value is None or value != value:
         return None
-    text = _text(value, field, "id")
+    text = _text(value, name, "id")
     return int(text) if type(value) is not str and abs(value) < 2**63 else text
 
 
-def _text(value: Any, field: str, code: str) -> str:
+def _text(value: Any, name: str, code: str) -> str:
     if type(value) is int or (type(value) is float and value.is_integer()):
         value = str(int(value))
     if value is None or value == "":
-        raise RefusedError(code, f"{field} is missing or empty")
+        raise RefusedError(code, f"{name} is missing or empty")
     if type(value) is not str:
-        raise RefusedError(code, f"{field} must be a string or a whole number")
+        raise RefusedError(code, f"{name} must be a string or a whole number")
     if len(value) > MOST_TEXT_CHARACTERS:
-        raise RefusedError(code, f"{field} is longer than {MOST_TEXT_CHARACTERS} characters")
+        raise RefusedError(code, f"{name} is longer than {MOST_TEXT_CHARACTERS} characters")
     return value
 
 
-def dump_features(features: dict[str, Any]) -> bytes:
+def dump_features(features: Mapping[str, Any]) -> bytes:
+    """Strict JSON. Formatting copies it out of orjson's buffer, which takes kilobytes however little it holds."""
     try:
-        return orjson.dumps(features)
+        return b'{"features":%b}' % orjson.dumps(features)
     except TypeError:  # An integer past 64 bits. Numbers are learned as floats anyway.
-        return orjson.dumps(json.loads(json.dumps(features), parse_int=float))
+        return dump_features(json.loads(json.dumps(features), parse_int=float))
+
+
+def load_features(stored: bytes) -> dict[str, Any]:
+    try:
+        return {**from_json(stored, cache_mode="keys")["features"]}
+    except (KeyError, TypeError, ValueError):
+        raise CorruptError("a waiting record is corrupt") from None

@@ -25,7 +25,7 @@ Note = tuple[str, int]
 
 @dataclass(slots=True)
 class Entry:
-    """A record, with its features as `body` and the answer given as `label`; or a label, with a HeldLabel as `body`."""
+    """A record, with its message as `body` and the answer given as `label`; or a label, with a HeldLabel as `body`."""
 
     device: str
     id: str | None

@@ -77,7 +77,7 @@ def test_a_flood_of_labels_is_sampled_and_a_quiet_device_is_still_heard():
     tally = Counter()
     sampler = Sampler(100, 0, tally)
     for number in range(50_000):
-        sampler.add("quiet" if number % 1000 == 0 else "loud", b"{}", "fault" if number % 10 == 1 else "ok", bytes(8))
+        sampler.add("quiet" if number % 1000 == 0 else "loud", {}, "fault" if number % 10 == 1 else "ok", bytes(8))
     examples = [example for value in sampler.publish(1)[0].values for example in load_examples(value)]
     assert (len(examples), tally["examples_total", "sampled_out"]) == (2000, 48_000)
     assert sum(example.device == "quiet" for example in examples) >= 45

@@ -3,7 +3,7 @@ import pytest
 
 from collstream.errors import RefusedError
 from collstream.serializers.layout import Layout
-from collstream.serializers.messages import Message, Parser, dump_features
+from collstream.serializers.messages import Message, Parser, dump_features, load_features
 from collstream.serializers.times import read_time_ms
 
 OWN = Parser(Layout(), "own")
@@ -87,7 +87,7 @@ def test_ignored_and_named_fields_are_not_features():
 def test_huge_integers_survive():
     message = OWN.parse(b'{"id": %d, "features": {"a": %d, "b": [%d]}}' % (2**70, 2**70, 10**400))
     assert message.id == str(2**70)
-    assert orjson.loads(dump_features(message.features)) == {"a": float(2**70), "b": [None]}
+    assert load_features(dump_features(message.features)) == {"a": float(2**70), "b": [None]}
 
 
 @pytest.mark.parametrize(
@@ -100,3 +100,14 @@ def test_times(written):
 
 def test_a_span_of_dates_includes_its_last_day():
     assert OWN.parse(b'{"label": "x", "from": "1970-01-02", "to": "1970-01-02"}').span == (86_400_000, 172_799_999)
+
+
+def test_only_its_features_wait_with_a_record():
+    for parser, value in [
+        (OWN, b'{"id": 1, "features": {"heat": 1}}'),
+        (OWN, b'{"features": {"heat": 1}, "email": "secret"}'),
+        (Parser(Layout(ignore=("email",)), "own"), b'{"features": {"heat": 1, "email": "secret"}}'),
+        (Parser(PLANT, "records"), b'{"asset": {"tag": "secret"}, "heat": 1}'),
+    ]:
+        stored = parser.parse(value).stored
+        assert (load_features(stored), b"secret" in stored) == ({"heat": 1}, False)

@@ -13,7 +13,7 @@ from collstream.serializers.frames import Format
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 SOURCE = packets.Source("readings", 3, "topic-id", "records")
-ENTRY = waiting.Entry("pump", "7", b'{"heat":0.5}', 41, 1_700_000_000_000, -5, "ok", b"\1\2", ("fault", 1))
+ENTRY = waiting.Entry("pump", "7", b'{"features":{"heat":0.5}}', 41, 1_700_000_000_000, -5, "ok", b"\1\2", ("fault", 1))
 KEYS = [key_of("pump", "7"), key_of("风扇", None), *[0] * 254]
 FORMATS = {
     "packet": (
@@ -22,7 +22,7 @@ FORMATS = {
         packets.load_packet,
     ),
     "heartbeat": (packets.Heartbeat({"readings/id": 4}, {SOURCE.name: 9}), packets.dump_packet, packets.load_packet),
-    "segment": ([ENTRY, waiting.Entry("fan", None, b"{}", 0, 0, 0)], waiting.dump_segment, waiting.load_segment),
+    "segment": ([ENTRY, waiting.Entry("fan", None, b'{"features":{}}', 0, 0, 0)], waiting.dump_segment, waiting.load_segment),
     "segment-index": (
         (waiting.Summary(1, 2, 3, 4, 500, True, {1: ("fault", 0)}, live=2), KEYS),
         lambda found: waiting.dump_index(found[0], np.array(found[1])),
