@@ -8,7 +8,7 @@ import numpy as np
 from ..errors import RefusedError
 from ..learning.community import Community, Lesson, Outcome
 from ..learning.features import Features, RowBuilder
-from ..serializers.messages import Message, load_features
+from ..serializers.messages import Message, load_record
 from ..serializers.packets import Source
 from ..serializers.predictions import Question, dump_predictions
 from ..serializers.waiting import Entry
@@ -64,7 +64,7 @@ class Batch:
 
     def teach(self, entry: Entry, label: str, windowed: bool = True) -> None:
         """Queue an admitted label for a record."""
-        features = self._features[entry.memo] if isinstance(entry.memo, int) else load_features(entry.body)
+        features = self._features[entry.memo] if isinstance(entry.memo, int) else load_record(entry.body)
         self._rows.add(features)
         self._lessons.append(Lesson(len(self._slots), label, entry.memo, windowed))
         self._slots.append(self._roster[entry.device])

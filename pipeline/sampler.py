@@ -7,7 +7,7 @@ from typing import NamedTuple
 from ..learning.features import Features
 from ..learning.learner import Example
 from ..serializers.examples import dump_examples
-from ..serializers.messages import dump_features, load_features
+from ..serializers.messages import dump_record, load_record
 from .stage import Output, Tally
 
 _BURST_SECONDS, _FAIR_LABELS, _BYTES_PER_LABEL = 20, 64, 4096
@@ -39,7 +39,7 @@ class Sampler:
         self._cost, self._published_ms = 0, 0
 
     def add(self, device: str, features: Features, label: str, hint: bytes) -> None:
-        self._labelled.append(labelled := _Labelled(self._random(), device, dump_features(features), label, hint))
+        self._labelled.append(labelled := _Labelled(self._random(), device, dump_record(features), label, hint))
         self._sent_by[device] += 1
         self._cost += labelled.cost
         if self._cost > 2 * self._burst:
@@ -54,7 +54,7 @@ class Sampler:
         self._allowance, self._published_ms = min(self._burst, self._allowance + earned), now_ms
         if self._cost > self._allowance:
             self._thin(self._allowance)
-        examples = [Example(e.device, load_features(e.features), e.label, e.hint) for e in self._labelled]
+        examples = [Example(e.device, load_record(e.features), e.label, e.hint) for e in self._labelled]
         self._allowance -= self._cost
         self._labelled, self._sent_by, self._cost = [], Counter(), 0
         self._tally["examples_total", "sent"] += len(examples)

@@ -81,7 +81,7 @@ class Parser:
         time_ms = None if time is None else read_time_ms(time, layout.time_field)
         # Most messages hold nothing that is not wanted, and can wait as they are.
         plain = self._plain and len(body) == 1 + (id_ is not None) + (label is not None)
-        return Message(id_, features, label, time_ms, None, value if plain and value else dump_features(features))
+        return Message(id_, features, label, time_ms, None, value if plain and value else dump_record(features))
 
     def _label_message(self, body: dict[str, Any], id_: str | int | None, label: str | None) -> Message:
         layout = self.layout
@@ -145,14 +145,18 @@ def _text(value: Any, name: str, code: str) -> str:
 
 
 def dump_features(features: Mapping[str, Any]) -> bytes:
-    """Strict JSON. Formatting copies it out of orjson's buffer, which takes kilobytes however little it holds."""
     try:
-        return b'{"features":%b}' % orjson.dumps(features)
+        return orjson.dumps(features)
     except TypeError:  # An integer past 64 bits. Numbers are learned as floats anyway.
-        return dump_features(json.loads(json.dumps(features), parse_int=float))
+        return orjson.dumps(json.loads(json.dumps(features), parse_int=float))
 
 
-def load_features(stored: bytes) -> dict[str, Any]:
+def dump_record(features: Mapping[str, Any]) -> bytes:
+    """To be kept. Formatting also copies it out of orjson's buffer, which takes kilobytes however little it holds."""
+    return b'{"features":%b}' % dump_features(features)
+
+
+def load_record(stored: bytes) -> dict[str, Any]:
     try:
         return {**from_json(stored, cache_mode="keys")["features"]}
     except (KeyError, TypeError, ValueError):

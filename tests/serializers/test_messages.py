@@ -3,7 +3,7 @@ import pytest
 
 from collstream.errors import RefusedError
 from collstream.serializers.layout import Layout
-from collstream.serializers.messages import Message, Parser, dump_features, load_features
+from collstream.serializers.messages import Message, Parser, dump_record, load_record
 from collstream.serializers.times import read_time_ms
 
 OWN = Parser(Layout(), "own")
@@ -87,7 +87,7 @@ def test_ignored_and_named_fields_are_not_features():
 def test_huge_integers_survive():
     message = OWN.parse(b'{"id": %d, "features": {"a": %d, "b": [%d]}}' % (2**70, 2**70, 10**400))
     assert message.id == str(2**70)
-    assert load_features(dump_features(message.features)) == {"a": float(2**70), "b": [None]}
+    assert load_record(dump_record(message.features)) == {"a": float(2**70), "b": [None]}
 
 
 @pytest.mark.parametrize(
@@ -110,4 +110,4 @@ def test_only_its_features_wait_with_a_record():
         (Parser(PLANT, "records"), b'{"asset": {"tag": "secret"}, "heat": 1}'),
     ]:
         stored = parser.parse(value).stored
-        assert (load_features(stored), b"secret" in stored) == ({"heat": 1}, False)
+        assert (load_record(stored), b"secret" in stored) == ({"heat": 1}, False)
