@@ -67,7 +67,7 @@ class TrainerStage:
 
 def _trained(pieces: list[Piece], seed: int) -> bytes:
     whole = join(pieces)
-    return dump_forest(train(whole.rows, whole.labels, whole.stands_for, seed))
+    return dump_forest(train(whole.rows, whole.labels, whole.stands_for, seed, held_out=whole.held_out))
 
 
 def _number(key: bytes) -> int:
@@ -77,4 +77,4 @@ def _number(key: bytes) -> int:
 
 
 def _size_bytes(piece: Piece) -> int:
-    return sum(array.nbytes for array in (*piece.rows, piece.serials, piece.labels))
+    return sum(array.nbytes for array in (*piece.rows, piece.serials, piece.labels, piece.held_out))

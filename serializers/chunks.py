@@ -21,7 +21,10 @@ def chunk_id(chunk: Chunk) -> str:
 
 
 def dump_chunk(chunk: Chunk) -> bytes:
-    rows = [{"features": record.features, "label": record.label, "serial": record.serial} for record in chunk.records]
+    rows, held_out = (
+        [{"features": record.features, "label": record.label, "serial": record.serial} for record in records]
+        for records in (chunk.records, chunk.held_out)
+    )
     return orjson.dumps(
         {
             "version": VERSION,
@@ -29,6 +32,7 @@ def dump_chunk(chunk: Chunk) -> bytes:
             "rows": rows,
             "stands_for": chunk.stands_for,
             "removed": chunk.removed,
+            "held_out": held_out,
         }
     )
 
@@ -39,13 +43,14 @@ def load_chunk(data: bytes) -> Piece:
         _require(is_count(chunk["version"]), "its version is not a number")
         if chunk["version"] > VERSION:
             raise NewerVersionError(f"a chunk has version {chunk['version']}, and this release reads up to {VERSION}")
-        rows, stands_for = chunk["rows"], chunk["stands_for"]
+        rows, stands_for = [*chunk["rows"], *chunk["held_out"]], chunk["stands_for"]
         _require(are_class_counts(stands_for), "stands_for is not a count for each class")
         _require(0 < len(rows) <= _MOST_ROWS, "it has no rows, or too many")
         serials, places = [row["serial"] for row in rows], {label: place for place, label in enumerate(stands_for)}
         _require(all(map(is_count, serials)) and len(set(serials)) == len(rows), "its serials are not distinct counts")
         labels = np.array([places[row["label"]] for row in rows], np.int32)
-        return Piece(encode(row["features"] for row in rows), np.array(serials, np.int64), labels, stands_for)
+        held_out = np.arange(len(rows)) >= len(chunk["rows"])
+        return Piece(encode(row["features"] for row in rows), np.array(serials, np.int64), labels, held_out, stands_for)
     except (AttributeError, KeyError, TypeError, RefusedError, orjson.JSONDecodeError) as error:
         raise CorruptError(f"a chunk is corrupt: {error!r:.200}") from None
 

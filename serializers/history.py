@@ -14,7 +14,13 @@ COUNTS = Format("the trainer's state", b"CSHC", 1)
 def dump_piece(piece: Piece) -> bytes:
     # As bits, since a frame checks floats by a sum that the largest would overflow.
     rows = piece.rows._asdict() | {"values": piece.rows.values.view(np.uint64)}
-    return PIECE.pack({"stands_for": piece.stands_for}, serials=piece.serials, labels=piece.labels, **rows)
+    return PIECE.pack(
+        {"stands_for": piece.stands_for},
+        serials=piece.serials,
+        labels=piece.labels,
+        held_out=piece.held_out.view(np.uint8),
+        **rows,
+    )
 
 
 def load_piece(data: bytes) -> Piece:
@@ -33,7 +39,8 @@ def load_piece(data: bytes) -> Piece:
         frame.array("values", np.uint64, entries).view(np.float64),
     )
     frame.require(np.isfinite(rows.values).all(), "a value is not finite")
-    return Piece(rows, frame.array("serials", np.int64, len(labels)), labels, stands_for)
+    held_out = frame.array("held_out", np.uint8, len(labels)) > 0
+    return Piece(rows, frame.array("serials", np.int64, len(labels)), labels, held_out, stands_for)
 
 
 def dump_counts(received: int, published: int) -> bytes:

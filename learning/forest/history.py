@@ -20,6 +20,7 @@ class Piece(NamedTuple):
     rows: Rows
     serials: NDArray[np.int64]
     labels: NDArray[np.int32]
+    held_out: NDArray[np.bool_]
     stands_for: dict[str, int]
 
     def take(self, places: NDArray[np.int64]) -> "Piece":
@@ -28,7 +29,7 @@ class Piece(NamedTuple):
         entries = np.repeat(self.rows.starts[places] - starts[:-1], sizes) + np.arange(starts[-1])
         _, names, tokens, kinds, values = self.rows
         rows = Rows(starts, names[entries], tokens[entries], kinds[entries], values[entries])
-        return Piece(rows, self.serials[places], self.labels[places], self.stands_for)
+        return Piece(rows, self.serials[places], self.labels[places], self.held_out[places], self.stands_for)
 
 
 def join(pieces: Sequence[Piece]) -> Piece:
@@ -41,7 +42,8 @@ def join(pieces: Sequence[Piece]) -> Piece:
     starts = np.concatenate([[0], *(np.diff(piece.rows.starts) for piece in pieces)]).cumsum()
     rows = Rows(starts, *map(np.concatenate, zip(*(piece.rows[1:] for piece in pieces), strict=True)))
     serials = np.concatenate([piece.serials for piece in pieces])
-    whole = Piece(rows, serials, np.concatenate(labels), dict(stands_for))
+    held_out = np.concatenate([piece.held_out for piece in pieces])
+    whole = Piece(rows, serials, np.concatenate(labels), held_out, dict(stands_for))
     return whole.take(np.unique(serials, return_index=True)[1])
 
 

@@ -18,11 +18,17 @@ _SHRINKAGE_ROWS = 2.0
 
 
 def train(
-    rows: Rows, labels: NDArray[np.int32], stands_for: Mapping[str, float], seed: int = 0, trees: int = 32
+    rows: Rows,
+    labels: NDArray[np.int32],
+    stands_for: Mapping[str, float],
+    seed: int = 0,
+    trees: int = 32,
+    held_out: NDArray[np.bool_] | None = None,
 ) -> Forest:
     """Train on at least one row. Rows are in their order of arrival.
 
     `labels` index the keys of `stands_for`, which says how many rows each class had before under-sampling.
+    Rows that are `held_out` calibrate the forest, but grow no tree unless there are no others.
     """
     rng, classes = np.random.default_rng(seed), list(stands_for)
     prior = np.array(list(stands_for.values()), np.float64) + 0.5
@@ -30,7 +36,8 @@ def train(
     columns = choose_columns(rows, labels, prior)
     codes = columns.code(rows)
     by_column, most_nodes = np.ascontiguousarray(codes.T), min(rows.size, 2 * MOST_SHARES // (len(classes) * trees))
-    samples = [np.bincount(rng.integers(rows.size, size=rows.size), minlength=rows.size) for _ in range(trees)]
+    pool = np.arange(rows.size) if held_out is None or held_out.all() else np.flatnonzero(~held_out)
+    samples = [np.bincount(rng.choice(pool, len(pool)), minlength=rows.size) for _ in range(trees)]
     grown = _joined([_tree(by_column, labels, draws, len(classes), most_nodes, rng) for draws in samples])
     forest = Forest(classes, columns, grown, Calibration(1.0, np.ones(len(classes))))
     unseen_votes = np.zeros((rows.size, len(classes)))

@@ -1,6 +1,7 @@
 """Cuts a stream of labelled records into chunks, and balances each with IUSDS."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -9,7 +10,7 @@ import numpy as np
 from ..features import Features, encode
 from ..forest.history import MOST_CLASSES
 from .attributes import of_rows
-from .sampling import STEPS, target_rows, undersample
+from .sampling import KEPT, STEPS, numbered, target_rows, undersample
 
 LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS, MOST_CHUNK_BYTES, MOST_RECORD_BYTES = 20, 3000, 512 << 10, 256 << 10
 CARRY_ROWS, MOST_CARRY_BYTES, MOST_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000
@@ -31,6 +32,9 @@ class Chunk(NamedTuple):
     records: list[Record]  # In order of arrival.
     stands_for: dict[str, int]  # Labels that came since the last chunk; carried records are not counted again.
     removed: dict[str, int]
+    # Cleaning takes away the very records that would make a model doubt. These are those records, thinned like the
+    # others, so that probabilities can be calibrated on a fair sample.
+    held_out: Sequence[Record] = ()
 
 
 @dataclass
@@ -82,10 +86,10 @@ class Chunker:
         self.fresh, self._fresh_bytes, self.opened_ms = [], 0, -1
         if len(working) < 2:
             return None
-        records, removed = _balanced(working, target, np.random.default_rng(self.chunks))
+        records, removed, held_out = _balanced(working, target, np.random.default_rng(self.chunks))
         stands_for = dict.fromkeys(working, 0) | self.stands_for
         self.chunks, self.stands_for = self.chunks + 1, Counter()
-        return Chunk(self.chunks - 1, records, stands_for, removed)
+        return Chunk(self.chunks - 1, records, stands_for, removed, held_out)
 
     def _topped_up(self, groups: dict[str, list[Record]], least_rows: int) -> tuple[dict[str, list[Record]], int]:
         """Each class's fresh records, and as many carried ones as can stay; and the target."""
@@ -124,14 +128,19 @@ class Chunker:
 
 def _balanced(
     working: dict[str, list[Record]], target: int, rng: np.random.Generator
-) -> tuple[list[Record], dict[str, int]]:
-    groups, removed = list(working.values()), dict.fromkeys(STEPS, 0)
+) -> tuple[list[Record], dict[str, int], list[Record]]:
+    """The records that stay, how many each step removed, and those to hold out."""
+    groups = list(working.values())
     size, examined = sum(map(len, groups)), max(_EXAMINED_TARGETS * target, _LEAST_EXAMINED_ROWS)
     records = [group[at] for group in groups for at in rng.permutation(len(group))[:examined].tolist()]
-    if max(map(len, groups)) > target:
-        labels = np.repeat(np.arange(len(groups), dtype=np.int32), [min(len(group), examined) for group in groups])
-        sample = undersample(of_rows(encode(record.features for record in records), labels), labels, rng)
-        removed = sample.removed
-        removed["random"] += size - len(records)
-        records = [records[at] for at in sample.kept.tolist()]
-    return sorted(records, key=lambda record: record.serial), removed
+    records.sort(key=lambda record: record.serial)
+    if max(map(len, groups)) <= target:
+        return records, dict.fromkeys(STEPS, 0), []
+    labels = numbered(record.label for record in records)[1]
+    sample = undersample(of_rows(encode(record.features for record in records), labels), labels, rng)
+    removed = sample.removed
+    removed["random"] += size - len(records)
+    cleaned = (sample.fates != KEPT) & (sample.fates != STEPS.index("random"))
+    kept_shares = np.bincount(labels[sample.kept]) / np.bincount(labels[~cleaned])
+    held_out = np.flatnonzero(cleaned & (rng.random(len(labels)) < kept_shares[labels]))
+    return [records[at] for at in sample.kept.tolist()], removed, [records[at] for at in held_out.tolist()]

@@ -1,13 +1,15 @@
 import random
 from collections import Counter
 
+import numpy as np
 import pytest
 
+from collstream.learning.forest import train
 from collstream.learning.forest.history import HISTORY_ROWS, MOST_CLASSES, MOST_PIECE_ENTRIES, extended, join
 from collstream.learning.iusds import chunker as limits
 from collstream.learning.iusds.chunker import Chunk, Chunker, Record
 from collstream.serializers.chunks import dump_chunk, load_chunk
-from support.labelled import jumble, plant
+from support.labelled import chances, jumble, plant
 
 
 def chunks_of(records, chunker=None, size_bytes=100):
@@ -43,7 +45,7 @@ def test_any_stream_gives_balanced_chunks_that_account_for_every_label(seed):
         counts, serials = sizes(chunk).values(), [record.serial for record in chunk.records]
         assert len(counts) > 1
         assert max(counts) <= max(1.2 * min(counts) + 1, 50)
-        assert serials == sorted(set(serials))
+        assert serials == sorted(set(serials) - {record.serial for record in chunk.held_out})
         assert [(record.features, record.label) for record in chunk.records] == [records[at] for at in serials]
 
 
@@ -115,6 +117,14 @@ def test_the_history_holds_the_newest_rows_once_each_with_their_real_shares():
     assert [list(whole.stands_for)[label] for label in whole.labels] == [records[at][1] for at in whole.serials]
     assert whole.rows.values[::3].tolist() == [records[at][0]["heat"] for at in whole.serials]
     assert whole.stands_for["fault"] / sum(whole.stands_for.values()) == pytest.approx(0.1, abs=0.01)
+
+
+def test_cleaning_does_not_make_the_forest_overconfident():
+    whole = join(list(history_of(chunks_of(plant(0, 20_000, 0.08))).values()))
+    forest, later = train(whole.rows, whole.labels, whole.stands_for, held_out=whole.held_out), plant(1, 20_000, 0.08)
+    given, faults = chances(forest, later), np.array([label == "fault" for _, label in later])
+    assert given.mean() == pytest.approx(faults.mean(), abs=0.01)
+    assert given[given > 0.5].mean() == pytest.approx(faults[given > 0.5].mean(), abs=0.1)
 
 
 def test_a_trickle_of_labels_keeps_a_long_history():

@@ -24,14 +24,14 @@ def golden(name):
 
 
 def plain(piece):
-    return [array.tolist() for array in (*piece.rows, piece.serials, piece.labels)], piece.stands_for
+    return [array.tolist() for array in (*piece.rows, piece.serials, piece.labels, piece.held_out)], piece.stands_for
 
 
 def test_the_golden_chunk_is_what_is_written_and_the_golden_piece_is_what_it_holds():
     removed = {"noise": 2, "outliers": 1, "weak_ranges": 3, "random": 23}
-    assert dump_chunk(Chunk(41, [HOT, COOL], {"ok": 30, "fault": 1}, removed)) == golden("chunk-1.json")
+    assert dump_chunk(Chunk(41, [HOT], {"ok": 30, "fault": 1}, removed, [COOL])) == golden("chunk-1.json")
     rows = [array.tolist() for array in encode([HOT.features, COOL.features])]
-    expected = [*rows, [7, 9], [1, 0]], {"ok": 30, "fault": 1}
+    expected = [*rows, [7, 9], [1, 0], [False, True]], {"ok": 30, "fault": 1}
     assert plain(load_chunk(golden("chunk-1.json"))) == plain(load_piece(golden("trainer-piece-1.bin"))) == expected
 
 
@@ -55,7 +55,7 @@ def test_any_records_survive_a_chunk_and_the_trainers_state(seed):
     "change",
     [
         {"version": "1"},
-        {"rows": []},
+        {"rows": [], "held_out": []},
         {"rows": 3},
         {"rows": ["row"]},
         {"rows": [{"features": [], "label": "ok", "serial": 0}]},
@@ -81,7 +81,7 @@ def test_a_newer_chunk_is_told_apart():
 
 def use_piece(data):
     piece = load_piece(data)
-    train(piece.rows, piece.labels, piece.stands_for, trees=1)
+    train(piece.rows, piece.labels, piece.stands_for, trees=1, held_out=piece.held_out)
 
 
 def use_chunker(head=None, run=None):
