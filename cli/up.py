@@ -21,7 +21,7 @@ from ..topics.admin import Admin
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from . import demo
-from .display import printable
+from .display import note, printable
 from .flags import add_settings, read_settings
 from .local.broker import HOST, Broker, free_port, single_node
 from .local.child import Child
@@ -57,7 +57,9 @@ def run(args: argparse.Namespace) -> int:
         def check() -> None:
             for name, child in children.items():
                 if not child.alive:
-                    raise CollstreamError(f"{name} stopped: {printable(child.last_words())}")
+                    raise CollstreamError(
+                        f"{name} stopped: {printable(child.last_words().removeprefix('collstream: '))}"
+                    )
 
         if not args.kafka_only:
             _wait_for_topics(connection, deployment, check)
@@ -70,7 +72,7 @@ def run(args: argparse.Namespace) -> int:
             demo.play(connection, deployment, learning, check=check)
         else:
             print("Ctrl-C stops everything.", flush=True)
-            _wait(lambda: False, check)
+            _watch(children.get("the worker"), check)
     return 0
 
 
@@ -131,6 +133,17 @@ def _wait(done: Callable[[], bool], check: Callable[[], None]) -> None:
     while not done():
         check()
         time.sleep(0.25)
+
+
+def _watch(worker: Child | None, check: Callable[[], None]) -> None:
+    """For ever, passing on the worker's warnings: nobody reads a log that they have no cause to open."""
+    with (worker.log if worker else Path(os.devnull)).open(errors="replace") as log:
+        while True:
+            check()
+            for line in log.readlines():
+                if " WARNING " in line or " ERROR " in line:
+                    note(line.rstrip())
+            time.sleep(0.25)
 
 
 def _wait_for_topics(connection: Connection, deployment: Deployment, check: Callable[[], None]) -> None:

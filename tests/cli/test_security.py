@@ -39,7 +39,7 @@ def every_command(site, user):
     run("feed", file)
     wait_for("the labels", lambda: '"records":102,"labels":100' in run("inspect", "--json"))
     wait_for("a forest", lambda: b"forest" in [message.key() for message in site.read("models")])
-    assert "heat" in run("inspect", "d") and "heat" in run("doctor")
+    assert "own:linear" in run("inspect", "d") and "heat" in run("doctor")
     assert (len(site.read("predictions")), len(site.read("dead-letters"))) == (102, 1)
     run("demo", "--feed-only", "--seconds", 0.3, "--rate", 50, "--name", site.deployment.name)
     process = psutil.Process(worker.process.pid)

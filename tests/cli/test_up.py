@@ -52,6 +52,8 @@ def test_it_keeps_its_data_and_the_demo_stays_apart(local):
         assert producer.flush(60) == 0
         says("Ctrl-C")
         wait_for("an answer", lambda: local.read("predictions"))
+        local.send([("fleet", "not a model")], "models")
+        says("WARNING Skipped the model")
         second = local.run("up", "--kafka-only", "--port", free_port())
         assert second.returncode == 1 and "another `collstream up`" in second.stderr
 
