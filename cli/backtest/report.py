@@ -11,7 +11,7 @@ from .markup import Markup, tag
 from .scores import ALONE, OURS, Scores
 from .sheets import Sheet, alarms_sheet, classes_sheet, contenders_sheet, counted, overview, percent, short
 
-_MOST_MATRIX_CLASSES, _MOST_LISTED = 30, 8
+_MOST_MATRIX_CLASSES, _MOST_CLASSES_IN_HALF, _MOST_LISTED = 30, 3, 8
 # With fewer scored records, a device's gain is mostly luck.
 _LEAST_LISTED_RECORDS = 20
 _HEAD = Markup(
@@ -30,6 +30,7 @@ def render(name: str, method: str, scores: Scores, ledger: Ledger, balanced: boo
 
 
 def _scored_sections(scores: Scores, ledger: Ledger, balanced: bool) -> list[Markup]:
+    matrix, roomy = _matrix(scores), len(scores.classes) > _MOST_CLASSES_IN_HALF
     sections = [
         _sheet(
             contenders_sheet(scores), "Each record was answered before its label was seen. No answer is a wrong one."
@@ -38,6 +39,8 @@ def _scored_sections(scores: Scores, ledger: Ledger, balanced: bool) -> list[Mar
             classes_sheet(scores), "Precision is the share of such answers that were right; recall, of cases found."
         ),
     ]
+    if not roomy:  # It then fills the space under the short table of classes.
+        sections[1] = tag("div", sections[1], matrix, class_="stack")
     for title, figure in (("Accuracy over time", "accuracy"), ("Balanced accuracy over time", "balanced_accuracy")):
         about = "Each point scores the records since the point before."
         sections.append(_section(title, about, *time_chart(title, scores.periods, attrgetter(figure))))
@@ -47,7 +50,7 @@ def _scored_sections(scores: Scores, ledger: Ledger, balanced: bool) -> list[Mar
         sections.append(_sheet(alarms_sheet(odds), f"Choose one with COLLSTREAM_THRESHOLDS={short(odds.name)}=0.2."))
     if ALONE in scores.confusions:
         sections += _gains(ledger, balanced)
-    return [*sections, _matrix(scores)]
+    return [*sections, tag("div", matrix, class_="wide")] if roomy else sections
 
 
 def _matrix(scores: Scores) -> Markup:
@@ -65,7 +68,7 @@ def _matrix(scores: Scores) -> Markup:
     about = "Rows are the truth, and columns the answer."
     if len(names) < len(scores.classes):
         about += f" These are the largest {len(names)} of {len(scores.classes):,} classes."
-    return _section("Confusion matrix", about, tag("div", tag("table", rows, class_="matrix")), wide=True)
+    return _section("Confusion matrix", about, tag("div", tag("table", rows, class_="matrix")))
 
 
 def _gains(ledger: Ledger, balanced: bool) -> list[Markup]:
@@ -122,5 +125,5 @@ def _sheet(sheet: Sheet, about: str) -> Markup:
     return _section(sheet.title, about, tag("div", table) if sheet.rows else tag("p", "None."))
 
 
-def _section(title: str, about: str, *content: Markup, wide: bool = False) -> Markup:
-    return tag("section", tag("h2", title), tag("p", about), content, class_="wide" if wide else "half")
+def _section(title: str, about: str, *content: Markup) -> Markup:
+    return tag("section", tag("h2", title), tag("p", about), content)

@@ -15,7 +15,7 @@ from .ledger import Ledger
 
 OURS, ALONE, POOLED = "collstream", "each device alone", "one pooled model"
 CONTENDERS = (OURS, ALONE, POOLED, "last label seen", "majority class")
-THRESHOLDS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
+_THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _MOST_PERIODS, _LEAST_PERIOD_RECORDS, _CALIBRATION_BINS, _BLOCK_ROWS = 40, 200, 10, 2000
 
 
@@ -67,9 +67,10 @@ class Bin(NamedTuple):
 class Odds:
     """How the probabilities given to one class came out."""
 
-    def __init__(self, name: str, own_threshold: float | None) -> None:
+    def __init__(self, name: str, share: float, own_threshold: float | None) -> None:
         self.name = name
-        self._thresholds = np.array(sorted({*THRESHOLDS, *([] if own_threshold is None else [own_threshold])}))
+        useful = {each for each in _THRESHOLDS if each >= share / 10}  # Lower ones would answer it nearly always.
+        self._thresholds = np.array(sorted(useful | ({own_threshold} if own_threshold else set())))
         self._raised, self._caught = np.zeros((2, len(self._thresholds)), np.int64)
         self._bins = np.zeros(
             (3, _CALIBRATION_BINS)
@@ -111,7 +112,7 @@ def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scor
     if not (total := classes.total()):
         return Scores(*ledger.count_records(), ledger.labels, classes, {}, [], [])
     contenders = [name for name in CONTENDERS if baselines or name not in (ALONE, POOLED)]
-    odds = [Odds(name, thresholds.get(name)) for name in thresholds or list(classes)[-1:]]
+    odds = [Odds(name, classes[name] / total, thresholds.get(name)) for name in thresholds or list(classes)[-1:]]
     confusions, periods, done = {name: Confusion() for name in contenders}, [], 0
     rows, period_count = ledger.scored(), min(max(total // _LEAST_PERIOD_RECORDS, 1), _MOST_PERIODS)
     for end in (total * (place + 1) // period_count for place in range(period_count)):
