@@ -1,6 +1,7 @@
 """`collstream evaluate`, baselines included, beside River's adaptive random forest on the same table.
 
-Each runs in a process of its own, start-up included. Without a table, one is generated.
+Each runs in a process of its own, start-up included. CPU time covers the baselines' process too;
+peak memory is that of the larger process. Without a table, one is generated.
 """
 
 import argparse

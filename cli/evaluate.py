@@ -12,9 +12,11 @@ from pathlib import Path
 
 from ..errors import CollstreamError, quoted
 from ..learning.options import LearningOptions
+from ..pipeline.driver import Driver
 from ..pipeline.options import JoinOptions, Layout, Options
 from ..topics.deployment import Deployment
 from .backtest import report, terminal
+from .backtest.baselines import Baselines
 from .backtest.events import Event, json_events, merged, table_events
 from .backtest.ledger import Ledger
 from .backtest.options import BacktestOptions
@@ -44,17 +46,16 @@ def run(args: argparse.Namespace) -> int:
     layout = dataclasses.replace(layout, device_field=layout.device_field or "device")
     options = Options(read_settings(args, LearningOptions), layout, read_settings(args, JoinOptions))
     _check_outputs(args)
-    with progress("Reading"):
-        file = open_file(args.file, file_options(args))
-    lines, events = file.lines if isinstance(file, Table) else file, _events(file, args, options, backtest)
-    with contextlib.closing(Ledger()) as ledger:
-        with contextlib.ExitStack() as stack:
-            predictions = stack.enter_context(args.predictions.open("wb")) if args.predictions else None
-            show = stack.enter_context(progress("Learning"))
-            replay = Replay(
-                options, read_settings(args, Deployment).partitions, backtest.baselines, ledger, predictions
-            )
-            replay.run(events, lambda: show(lines.share_read))
+    with contextlib.ExitStack() as stack:
+        baselines = stack.enter_context(contextlib.closing(Baselines(options))) if backtest.baselines else None
+        with progress("Reading"):
+            file = open_file(args.file, file_options(args))
+        lines, events = file.lines if isinstance(file, Table) else file, _events(file, args, options, backtest)
+        ledger = stack.enter_context(contextlib.closing(Ledger()))
+        output = args.predictions.open("wb") if args.predictions else contextlib.nullcontext()
+        with output as predictions, progress("Learning") as show:
+            driver = Driver(options, read_settings(args, Deployment).partitions)
+            Replay(driver, baselines, ledger, predictions).run(events, lambda: show(lines.share_read))
             scores = score(ledger, backtest.baselines, options.learning.class_thresholds())
         _note_trouble(args.file, ledger, scores)
         if args.report:

@@ -1,32 +1,24 @@
-"""Runs events through the workers' stages, once for collstream and once for each baseline that learns."""
+"""Runs events through the workers' stages, and enters what comes of them in a ledger."""
 
-import dataclasses
 from collections.abc import Callable, Iterator
 from typing import IO
 
 import orjson
 
-from ...learning.options import LearningOptions
 from ...pipeline.driver import Driver, Results
-from ...pipeline.options import Options
+from .baselines import Baselines
 from .events import Event
 from .ledger import Answer, Ledger
 
-_BASELINE_POOLS = (("own",), ("fleet:linear",))
-_BATCH_MESSAGES, _BATCH_BYTES = 4000, 4 << 20
+_BATCH_MESSAGES, _BATCH_BYTES = 2000, 4 << 20
 
 
 class Replay:
     def __init__(
-        self, options: Options, partitions: int, baselines: bool, ledger: Ledger, predictions: IO[bytes] | None
+        self, driver: Driver, baselines: Baselines | None, ledger: Ledger, predictions: IO[bytes] | None
     ) -> None:
-        self._ledger, self._predictions, self._sent = ledger, predictions, 0
-        self._ours = Driver(options, partitions)
-        objective, thresholds = options.learning.objective, options.learning.thresholds
-        self._baselines = [
-            Driver(dataclasses.replace(options, learning=LearningOptions(objective, thresholds, pool=pool)), partitions)
-            for pool in (_BASELINE_POOLS if baselines else ())
-        ]
+        self._ours, self._baselines, self._ledger, self._predictions = driver, baselines, ledger, predictions
+        self._sent = 0
 
     def run(self, events: Iterator[Event], after_batch: Callable[[], None]) -> None:
         for batch in _batches(events):
@@ -37,9 +29,11 @@ class Replay:
     def _send(self, batch: list[Event]) -> None:
         messages, first = [event.message for event in batch], self._sent
         self._sent += len(batch)
+        if self._baselines:
+            self._baselines.send(messages)
         self._ledger.add_places((number, event.source, event.line) for number, event in enumerate(batch, first))
         results, answers = self._ours.send(messages), []
-        alone, pooled = [_labels(driver.send(messages)) for driver in self._baselines] or ({}, {})
+        alone, pooled = self._baselines.receive() if self._baselines else ({}, {})
         for key, text in results.predictions:
             ours, device = orjson.loads(text), key.decode()
             event = batch[(number := ours["offset"]) - first]
@@ -57,10 +51,6 @@ class Replay:
     def _enter(self, results: Results) -> None:
         self._ledger.add_lessons(results.truths)
         self._ledger.add_refusals(results.dead_letters)
-
-
-def _labels(results: Results) -> dict[int, str | None]:
-    return {(answer := orjson.loads(text))["offset"]: answer["label"] for _, text in results.predictions}
 
 
 def _batches(events: Iterator[Event]) -> Iterator[list[Event]]:

@@ -1,10 +1,13 @@
 import json
 import os
 import re
+import subprocess
 
+import psutil
 import pytest
 
 from collstream.cli.main import main
+from support.kafka import COLLSTREAM, wait_for
 from support.pumps import HEADER, pump_rows, write_table
 
 ROWS = list(pump_rows(1500))
@@ -53,8 +56,8 @@ def test_it_is_scored_beside_baselines_that_are_real_runs(evaluate, table):
     assert scores["collstream"]["accuracy"] == right / len(ROWS) > 0.85
     assert scores["collstream"]["balanced_accuracy"] > scores["each device alone"]["balanced_accuracy"] > 0.6
     assert scores["majority class"]["balanced_accuracy"] == pytest.approx(0.5, abs=0.02)
-    assert scores["each device alone"] == evaluate(table, "--pool own")["scores"]["collstream"]
-    assert scores["one pooled model"] == evaluate(table, "--pool fleet:linear")["scores"]["collstream"]
+    assert scores["each device alone"] == evaluate(table, "--pool own --partitions 1")["scores"]["collstream"]
+    assert scores["one pooled model"] == evaluate(table, "--pool fleet:linear --partitions 1")["scores"]["collstream"]
 
 
 def test_a_table_and_its_messages_give_the_same_answers(evaluate, table, tmp_path):
@@ -174,3 +177,23 @@ def test_errors_take_one_line(capsys, table, tmp_path, arguments, cause):
     (line,) = capsys.readouterr().err.splitlines()
     assert cause in line
     assert table.read_bytes() == before
+
+
+def test_the_death_of_either_process_ends_the_other(tmp_path):
+    path = write_table(tmp_path / "long.csv", pump_rows(50_000))
+    for victim in ("baselines", "command"):
+        (out := tmp_path / "out.jsonl").unlink(missing_ok=True)
+        command = subprocess.Popen(
+            [*COLLSTREAM, "evaluate", path, "--predictions", out], stderr=subprocess.PIPE, text=True
+        )
+        try:
+            wait_for("the first predictions", lambda out=out: out.exists() and out.stat().st_size, 600)
+            (baselines,) = [
+                child for child in psutil.Process(command.pid).children() if "spawn_main" in " ".join(child.cmdline())
+            ]
+            (baselines if victim == "baselines" else command).kill()
+            _, errors = command.communicate(timeout=120)  # Both hold the pipe open for as long as they live.
+        finally:
+            command.kill()
+        assert ("the baselines' process ended" in errors) == (victim == "baselines")
+        assert "Traceback" not in errors
