@@ -49,7 +49,20 @@ def run(args: argparse.Namespace) -> NoReturn:
 def _set_up_logging() -> None:
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("collstream").setLevel(logging.INFO)
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It calls every retry an error, ten times a second.
+    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It calls every retry an error, and names no cause.
+    logging.getLogger("librdkafka").addFilter(_Seldom())
+
+
+class _Seldom(logging.Filter):
+    """While a broker is away, each of a worker's many clients says so several times a second."""
+
+    _quiet_until = 0.0
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        if record.created < self._quiet_until:
+            return False
+        self._quiet_until = record.created + 10
+        return True
 
 
 def _exit(status: int) -> NoReturn:

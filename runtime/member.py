@@ -157,7 +157,8 @@ class Member:
         safe = {i.tp: OffsetAndMetadata(i.safe, self._note(i.topic_id)) for i in inputs if i.safe >= 0}
         if news := {TopicPartition(*tp): new for tp, new in safe.items() if self._committed.get(tp) != new}:
             with contextlib.suppress(errors.KafkaError, TimeoutError):
-                await asyncio.wait_for(self.kafka.commit(news), _COMMIT_SECONDS)
+                # One try. The public call retries behind a shield, and leaves stray exceptions when it is cut short.
+                await asyncio.wait_for(self.kafka._coordinator._do_commit_offsets(None, news), _COMMIT_SECONDS)
                 self._committed |= safe
 
     async def _keep_committing(self) -> None:
