@@ -29,7 +29,7 @@ _TO_PLAIN = {"point": str.maketrans("", "", ", '\u2019"), "comma": str.maketrans
 def form_of(cell: str) -> Form:
     if len(cell) > _MOST_NUMBER_CHARACTERS:
         return "text"
-    plain = _folded(cell)
+    plain = folded_cell(cell)
     point, comma = _PATTERNS["point"].fullmatch(plain), _PATTERNS["comma"].fullmatch(plain)
     if point and comma:
         return "1.234?" if "." in plain else "1,234?" if "," in plain else "whole"
@@ -53,7 +53,7 @@ def as_comma_number(cell: str) -> Cell:
 
 
 def _as_number(cell: str, decimal: str) -> Cell:
-    if _PATTERNS[decimal].fullmatch(plain := _folded(cell)):
+    if _PATTERNS[decimal].fullmatch(plain := folded_cell(cell)):
         return as_point_number(plain.translate(_TO_PLAIN[decimal]))
     return None if form_of(cell) == "missing" else as_text(cell)
 
@@ -79,5 +79,5 @@ def tidy(cell: str) -> str:
     return unicodedata.normalize("NFC", cell.rstrip("\0").strip().replace("\u00a0", " "))
 
 
-def _folded(cell: str) -> str:
+def folded_cell(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).strip().lower().replace("\u2212", "-")

@@ -13,7 +13,7 @@ from ...errors import quoted
 from . import cells
 from .lines import MOST_LINE_CHARACTERS, FileError, Lines
 from .options import FileOptions
-from .survey import Survey
+from .survey import Spellings, Survey
 from .table import Column, Row, Table, folded
 
 MOST_ROWS_ABOVE_HEADER = 100
@@ -46,7 +46,7 @@ class DelimitedTable(Table):
         for place in (self.device, self.id, self.time, self.label):
             if place is not None:
                 self._readers[place] = cells.as_label if place == self.label else cells.as_name
-        self._find_numbers(options)
+        self._survey(options)
 
     def rows(self) -> Iterator[Row]:
         for line, text, written in self._body():
@@ -62,15 +62,17 @@ class DelimitedTable(Table):
                 raise FileError(self.path, line, cause)
             yield line, text, written
 
-    def _find_numbers(self, options: FileOptions) -> None:
+    def _survey(self, options: FileOptions) -> None:
         codes = self.matching(options.text)
         surveys = {place: Survey(self.path, self.columns[place].name) for place in self.features if place not in codes}
+        named = [place for place in (self.device, self.label, *self.features) if place is not None]
+        spellings = {place: Spellings(self.columns[place].name, self._readers[place]) for place in named}
         first, last, totals = None, None, 0
         for block in _blocks(self._body()):
             lines, _, rows = zip(*block, strict=True)
             by_column, first, last = list(zip(*rows, strict=False)), first or block[0], block[-1]
             totals += sum(map(bool, map(_TOTAL.fullmatch, by_column[0])))
-            for place, survey in surveys.items():
+            for place, survey in [*surveys.items(), *spellings.items()]:
                 survey.add(lines, by_column[place])
         numeric = {place: survey for place, survey in surveys.items() if survey.numeric}
         if last and last is not first and totals == 1 and _TOTAL.fullmatch(last[2][0]):
@@ -82,6 +84,7 @@ class DelimitedTable(Table):
             self.columns[place] = Column(self.columns[place].name, numeric=True)
             self._readers[place] = _NUMBER_READERS[survey.decimal(options.decimal, marks_in_file)]
             self.notes += filter(None, [survey.note()])
+        self.notes += [each.note for place, each in spellings.items() if each.note and place not in numeric]
 
     def _holds_units(self, written: list[str], numeric: list[int]) -> bool:
         forms = {cells.form_of(written[place]) for place in numeric}

@@ -1,18 +1,20 @@
-"""Which columns of a CSV hold numbers, and with which decimal mark. Only the whole file can tell."""
+"""What only the whole of a CSV's column can tell: whether it holds numbers, their decimal mark, and slips of spelling."""
 
 import contextlib
 import math
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ...errors import quoted
-from .cells import Form, form_of
+from .cells import Cell, Form, folded_cell, form_of
 from .lines import FileError
+
+_MOST_SPELLINGS, _MOST_SPELLING_CHARACTERS = 2000, 64
 
 
 class Survey:
-    """The forms of one column's cells."""
+    """The forms of one column's cells. A block's equal cells count once: `off` in most rows leaves a column numbers."""
 
     def __init__(self, path: Path, name: str) -> None:
         self._path, self._name = path, name
@@ -24,8 +26,8 @@ class Survey:
             with contextlib.suppress(ValueError):
                 self.counts["point"] += sum(map(math.isfinite, map(float, filter(None, cells))))
                 return
-        for cell, count in Counter(cells).items():
-            self.counts[form := form_of(cell)] += count
+        for cell in dict.fromkeys(cells):
+            self.counts[form := form_of(cell)] += 1
             if form not in self._firsts:
                 self._firsts[form] = lines[cells.index(cell)], cell.strip()
 
@@ -55,12 +57,30 @@ class Survey:
         return "point"
 
     def note(self) -> str | None:
-        if not (count := self.counts["text"]):
+        if not self.counts["text"]:
             return None
-        more = f", as are {count - 1:,} more" if count > 1 else ""
         line, cell = self._firsts["text"]
-        return f"line {line}: {quoted(cell)} among the numbers of {quoted(self._name)} is read as a category{more}"
+        return f"line {line}: {quoted(cell)} among the numbers of {quoted(self._name)} is read as a category"
 
     def _error(self, form: Form, cause: str) -> FileError:
         line, cell = self._firsts[form]
         return FileError(self._path, line, f"{quoted(cell)} in column {quoted(self._name)} {cause}")
+
+
+class Spellings:
+    """Finds two values of a column that may be meant as one. They stay two, as they would in messages."""
+
+    def __init__(self, name: str, read: Callable[[str], Cell]) -> None:
+        self._name, self._read, self._seen = name, read, dict[str, str]()
+        self.note: str | None = None
+
+    def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
+        if self.note or len(self._seen) > _MOST_SPELLINGS:  # So many are free text, not categories.
+            return
+        for cell in dict.fromkeys(cells):
+            if len(cell) > _MOST_SPELLING_CHARACTERS or not isinstance(value := self._read(cell), str):
+                continue
+            if (first := self._seen.setdefault(folded_cell(value).rstrip("."), value)) != value:
+                line, name = lines[cells.index(cell)], quoted(self._name)
+                self.note = f"line {line}: {quoted(value)} in column {name} is not taken for {quoted(first)}"
+                return

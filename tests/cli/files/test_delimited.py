@@ -131,6 +131,19 @@ def test_a_column_is_numbers_unless_it_is_mostly_text(read):
     assert table.notes == ["line 4: '5more' among the numbers of 'doors' is read as a category"]
 
 
+def test_numbers_among_many_of_one_word_are_still_numbers(read):
+    table = read("flow,label\n" + "off,a\n" * 50 + "1.5,b\n2.5,b\n")
+    assert [row.cells[0] for row in table.rows()][-3:] == ["off", 1.5, 2.5]
+
+
+def test_values_that_differ_only_in_spelling_get_a_note(read):
+    table = read("mode,on,label\neco,true,ok\neco.,TRUE, ok\neco,true,OK\n")
+    assert table.notes == [
+        "line 4: 'OK' in column 'label' is not taken for 'ok'",
+        "line 3: 'eco.' in column 'mode' is not taken for 'eco'",
+    ]
+
+
 def test_labels_mean_what_they_do_in_json(read):
     cells = ["1", "1.0", "True", "0", "FALSE", "01", "1.5", "none", "NaN"]
     table = read("x,label\n" + "".join(f"1,{cell}\n" for cell in cells))
