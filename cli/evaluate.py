@@ -17,7 +17,7 @@ from ..pipeline.options import JoinOptions, Layout, Options
 from ..topics.deployment import Deployment
 from .backtest import report, terminal
 from .backtest.baselines import Baselines
-from .backtest.events import Event, json_events, merged, table_events
+from .backtest.events import Event, json_events, merged, noting_disorder, table_events
 from .backtest.ledger import Ledger
 from .backtest.options import BacktestOptions
 from .backtest.replay import Replay
@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
         output = args.predictions.open("wb") if args.predictions else contextlib.nullcontext()
         with output as predictions, progress("Learning") as show:
             driver = Driver(options, read_settings(args, Deployment).partitions)
-            Replay(driver, baselines, ledger, predictions).run(events, lambda: show(lines.share_read))
+            Replay(driver, baselines, ledger, predictions).run(noting_disorder(events), lambda: show(lines.share_read))
             scores = score(ledger, backtest.baselines, options.learning.class_thresholds())
         _note_trouble(args.file, ledger, scores)
         if args.report:

@@ -14,9 +14,12 @@ from ...pipeline.driver import Incoming
 from ...serializers.layout import getter
 from ...serializers.messages import Kind, read_object
 from ...serializers.times import read_time_ms
+from ..display import note
 from ..files.lines import Lines
 from ..files.messages import read_json_lines, read_records
 from ..files.table import Table
+
+_MOST_LATENESS_MS = 3_600_000  # Messages of a real topic are a little out of order.
 
 
 class Event(NamedTuple):
@@ -61,6 +64,18 @@ def json_events(lines: Lines, kind: Kind, time_field: str) -> Iterator[Event]:
 
 def merged(records: Iterator[Event], labels: Iterator[Event]) -> Iterator[Event]:
     return heapq.merge(records, labels, key=lambda event: event.message.time_ms)
+
+
+def noting_disorder(events: Iterator[Event]) -> Iterator[Event]:
+    """A file sorted by device would let one device learn from another's future."""
+    latest_ms = 0
+    for event in events:
+        yield event
+        if 0 < event.message.time_ms < latest_ms - _MOST_LATENESS_MS:
+            note(f"{event.source}, line {event.line}: the time goes back, so scores may flatter; sort the file by time")
+            break
+        latest_ms = max(latest_ms, event.message.time_ms)
+    yield from events
 
 
 def _feature_names(table: Table) -> list[str]:

@@ -1,4 +1,4 @@
-"""What only the whole of a CSV's column can tell: whether it holds numbers, their decimal mark, and slips of spelling."""
+"""What only a CSV's whole column can tell: whether it holds numbers, their decimal mark, and slips of spelling."""
 
 import contextlib
 import math

@@ -130,6 +130,13 @@ def test_a_table_with_only_its_faults_labelled(evaluate, tmp_path, flags):
     assert result["scores"]["collstream"]["balanced_accuracy"] > 0.8
 
 
+def test_a_table_sorted_by_device_is_pointed_out(evaluate, tmp_path):
+    rows = [(device, f"2024-01-0{day}", day, "ok") for device in "ab" for day in (1, 2, 3)]
+    result = evaluate(write_table(tmp_path / "a.csv", rows, ("device", "day", "heat", "label")), "--time day")
+    assert (result["records"], result["errors"].count("the time goes back")) == (6, 1)
+    assert "line 5: the time goes back" in result["errors"]
+
+
 def test_the_published_method_runs_by_flags(evaluate, table):
     result = evaluate(table, "--method published --voters 3 --relevance gain --bins 5")
     assert result["scores"]["collstream"]["accuracy"] > 0.75
