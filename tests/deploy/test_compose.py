@@ -64,12 +64,13 @@ def test_settings_reach_the_workers_and_never_the_demo(tmp_path):
 def test_with_your_own_cluster_no_broker_starts(tmp_path):
     with pytest.raises(ValueError, match="COLLSTREAM_BROKERS"):
         read_compose(tmp_path, "deploy/own-cluster.yml")
-    services = read_compose(tmp_path, "deploy/own-cluster.yml", dotenv="COLLSTREAM_BROKERS=plant.example:9092")
+    dotenv = "COLLSTREAM_BROKERS=plant.example:9092"
+    services = read_compose(tmp_path, "deploy/own-cluster.yml", dotenv=dotenv)
     assert "kafka" not in services
     for name in WORKERS:
         assert services[name]["environment"]["COLLSTREAM_BROKERS"] == "plant.example:9092"
         assert {mount["target"] for mount in services[name]["volumes"]} == {"/var/lib/collstream", "/run/secrets"}
-    services = read_compose(tmp_path, "deploy/own-cluster.yml", profile="demo")
+    services = read_compose(tmp_path, "deploy/own-cluster.yml", dotenv=dotenv, profile="demo")
     assert "kafka" in services
     assert services["demo"]["environment"]["COLLSTREAM_BROKERS"] == "kafka:19092"
 

@@ -28,11 +28,12 @@ def read_compose(folder, *overrides, dotenv="", profile=""):
     """The services. They are read from a copy, so that a developer's own .env plays no part."""
     shutil.copy(ROOT / "docker-compose.yml", folder)
     shutil.copytree(ROOT / "deploy", folder / "deploy", dirs_exist_ok=True)
+    if overrides:  # As the manual has users do it.
+        dotenv = f"COMPOSE_FILE={':'.join(['docker-compose.yml', *overrides])}\n{dotenv}"
     if dotenv:
         (folder / ".env").write_text(dotenv)
-    files = [f"--file={name}" for name in ("docker-compose.yml", *overrides)]
     variables = {"PATH": os.environ["PATH"], "HOME": str(folder), "DOCKER_HOST": f"unix://{folder}/no-engine"}
-    command = [tool("docker-compose"), *files, f"--profile={profile}", "config", "--format=json"]
+    command = [tool("docker-compose"), f"--profile={profile}", "config", "--format=json"]
     done = subprocess.run(command, cwd=folder, env=variables, capture_output=True, text=True)
     if done.returncode or done.stderr:
         raise ValueError(done.stderr)
