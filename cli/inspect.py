@@ -72,7 +72,8 @@ def _show_device(args: argparse.Namespace, read: Read, partitions: int) -> None:
     for slot, model in _last_values(read("models", [0])).items():
         shelf.receive(slot, model)
     summary = fleet.summary(name, activity_in(rows[keys[0]]))
-    explanation = explain_device(name, partition, rows, shelf.shared, options)
+    with progress("Loading the kernels; the first time, compiling them"):
+        explanation = explain_device(name, partition, rows, shelf.shared, options)
     if args.json:
         sys.stdout.buffer.write(_json_line(summary | device.details(explanation)))
     else:

@@ -64,6 +64,16 @@ def test_it_keeps_its_data_and_the_demo_stays_apart(local):
         assert "pump-007" in local.run("inspect", "--name", "collstream-demo").stdout
 
 
+@pytest.mark.kafka
+def test_it_can_be_stopped_while_kafka_starts(local):
+    with up(local, "--kafka-only", stop=signal.SIGINT) as says:
+        says("Starting Kafka")
+        wait_for(
+            "Kafka's first words",
+            lambda: any(b"WARN" in log.read_bytes() for log in local.folder.glob("*/*/kafka.log")),
+        )
+
+
 @pytest.mark.parametrize("flag", ["--port", "--http-port"])
 def test_a_port_that_is_taken_is_one_line(local, flag):
     with socket.create_server((HOST, 0)) as taken:
