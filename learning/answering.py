@@ -11,7 +11,7 @@ from .pool import LAST
 
 # What answering changes in a device: the likeliest classes of its last answer, each with its probability in 255ths.
 REMEMBERED, RECENT_BYTES = 3, 6
-_FLOOR, _RARE_COUNT = 0.01, 5.0
+_RARE_COUNT = 5.0
 
 
 @inner
@@ -20,8 +20,8 @@ def find_prior(
 ) -> bool:
     """Returns whether any class is possible.
 
-    The fleet's count of a class is -1 until it has one. Meanwhile the partition's serves, for devices that have had
-    that label, or for all if the classes are to be `shown`.
+    Where the fleet has no count of a class, the partition's serves: for devices that have had that label, or for all
+    if such classes are to be `shown`.
     """
     total = 0.0
     for label in range(len(prior)):
@@ -45,18 +45,14 @@ def calibrated_answer(
     answer: Floats,
 ) -> None:
     """`answer` comes in as the vote."""
-    possible = 0
-    for share in prior:
-        possible += share > 0
-    floor = _FLOOR / possible
-    write_prior(memo, prior, floor)
-    write_input(memo, np.int64(VOTE), answer, prior, floor)
+    write_prior(memo, prior)
+    write_input(memo, np.int64(VOTE), answer, prior)
     for model in range(FIRST_PEER):
         if shares[model] > 0:
-            write_input(memo, model, answers[model], prior, floor)
+            write_input(memo, model, answers[model], prior)
     if shares[LAST] > 0:
         _recall(recent, prior, answer)
-        write_input(memo, np.int64(PREVIOUS), answer, prior, floor)
+        write_input(memo, np.int64(PREVIOUS), answer, prior)
     calibrate(weights, memo, answer)
 
 

@@ -10,7 +10,7 @@ from .options import LearningOptions
 from .peers import locate_peers
 from .pool import BORROWED, CENTROIDS, FOREST, UNKNOWN
 from .pooled import POOLED
-from .ranks import NO_SCALES, Sparse
+from .ranks import Sparse
 from .shared import PeerModel, Shared
 
 # However many partitions publish, a partition looks at this many peers.
@@ -22,7 +22,6 @@ class Borrowing:
 
     def __init__(self, shared: Shared, classes: Classes, options: LearningOptions, partition: int) -> None:
         self.shared, self._options, fleet = shared, options, shared.fleet
-        self.scales = fleet.scales if fleet else NO_SCALES
         self.calibration = fleet.calibration if fleet else FIRST_WEIGHTS
         counts = dict(zip(fleet.classes, fleet.counts.tolist(), strict=True)) if fleet else {}
         for label, count in counts.items():

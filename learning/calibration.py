@@ -11,26 +11,28 @@ from .options import MODELS
 
 # The inputs: the pool's models but for peers, then these.
 VOTE, PREVIOUS, PRIOR, INPUTS = len(MODELS), len(MODELS) + 1, len(MODELS) + 2, len(MODELS) + 3
-FIRST_WEIGHTS = np.array([0.125, 0, 0.125, 0.125, 0.125, 0, 0, 0, 0.5, 0, 1], np.float32)
+# About where the weights end up on most fleets.
+FIRST_WEIGHTS = np.array([0.25, 0.1, 0.15, 0.35, 0.12, 0.2, 0.08, 0.05, -0.1, 0.02, 0.45, 0, 0.9], np.float32)
 FIRST_VARIANCE, MOST_WEIGHT = 0.03, 20.0
 # A memo holds a record's inputs class by class, in sixteenths. A class that was no possible answer has a prior of 0.
-_PARTS, _FORGETTING = 16, 1e-5
+_PARTS, _FLOOR = 16, 0.03
+_FORGETTING, _LEAST_CURVATURE = 2e-6, 0.15
 Memo = NDArray[np.int8]
 
 
 @lean
-def write_input(memo: Memo, number: int, probabilities: Floats, prior: Floats, floor: float) -> None:
+def write_input(memo: Memo, number: int, probabilities: Floats, prior: Floats) -> None:
     for label in range(len(prior)):
         if prior[label] > 0:
-            odds = math.log(np.float32((probabilities[label] + floor) / (prior[label] + floor)))
+            odds = math.log(probabilities[label] / prior[label] + np.float32(_FLOOR))
             memo[label * INPUTS + number] = min(max(math.floor(odds * _PARTS + 0.5), -127), 127)
 
 
 @lean
-def write_prior(memo: Memo, prior: Floats, floor: float) -> None:
+def write_prior(memo: Memo, prior: Floats) -> None:
     for label in range(len(prior)):
         if prior[label] > 0:
-            memo[label * INPUTS + PRIOR] = min(max(math.floor(math.log(prior[label] + floor) * _PARTS + 0.5), -127), -1)
+            memo[label * INPUTS + PRIOR] = min(max(math.floor(math.log(prior[label]) * _PARTS + 0.5), -127), -1)
 
 
 @lean
@@ -57,7 +59,7 @@ def learn_calibration(
         for other in range(len(probabilities)):
             others += probabilities[other] * memo[other * INPUTS + number] * (other != label)
         edge[number] = (memo[label * INPUTS + number] - others / (1 - right)) / _PARTS
-    curvature, spread = max(right * (1 - right), 0.05), 0.0
+    curvature, spread = max(right * (1 - right), _LEAST_CURVATURE), 0.0
     for number in range(INPUTS):
         total = 0.0
         for other in range(INPUTS):

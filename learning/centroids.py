@@ -8,11 +8,11 @@ from numpy.typing import NDArray
 
 from .jit import compiled
 from .keyed import Keys, find, lean
-from .linear import Floats
-from .vocabulary import Vocabulary, take_rows
+from .linear import MOST_DIMENSIONS, Floats
+from .vocabulary import Vocabulary, rows_of, take_rows
 
-MOST_CENTROIDS, MOST_DIMENSIONS = 256, 256
-_CENTROIDS, _MEMORY_RECORDS = 128, 20
+MOST_CENTROIDS = 256
+_CENTROIDS, _MEMORY_RECORDS, _LEAST_COUNT = 128, 20, 0.3
 _vectorised = compiled(_nrt=False, fastmath=True)
 
 
@@ -32,17 +32,16 @@ def new_centroids() -> Centroids:
 
 
 def follow_numbers(centroids: Centroids, samples: Vocabulary) -> Centroids:
-    """Take as dimensions the numbers that records commonly have."""
+    """Take as dimensions the numbers that records commonly have, and free the centroids that have faded."""
     commonest = np.sort(np.argsort(-samples.uses, kind="stable")[:MOST_DIMENSIONS])
     keys = samples.keys[commonest[samples.uses[commonest] >= samples.uses.max(initial=0) / 20]]
-    places = np.searchsorted(centroids.keys, keys)
-    sources = np.where(np.append(centroids.keys, -1)[places] == keys, places, -1)
-    return centroids._replace(keys=keys, centres=take_rows(centroids.centres, sources))
+    centroids.counts[centroids.counts < _LEAST_COUNT] = 0
+    return centroids._replace(keys=keys, centres=take_rows(centroids.centres, rows_of(centroids.keys, keys)))
 
 
 def publish_centroids(centroids: Centroids) -> Centroids:
     """Only averages of several records leave the learner."""
-    kept = np.flatnonzero(centroids.counts >= 2)
+    kept = np.flatnonzero(centroids.counts > 1.5)
     keys, centres, labels, counts, spread = centroids
     return Centroids(keys, centres.take(kept, axis=1), labels[kept], counts[kept], spread.copy())
 
@@ -70,24 +69,23 @@ def learn_centroids(
 ) -> None:
     if not _measure(centroids, keys, values, point, distances):
         return
-    counts, nearest, free, own = centroids.counts, -1, -1, 0
-    for centroid in range(len(counts) - 1, -1, -1):
-        if counts[centroid] == 0:
-            free = centroid
-        elif centroids.labels[centroid] == label:
+    counts, nearest, least, own = centroids.counts, -1, 0, 0
+    for centroid in range(len(counts)):
+        if counts[centroid] < counts[least]:
+            least = centroid
+        if counts[centroid] > 0 and centroids.labels[centroid] == label:
             own += 1
             if nearest < 0 or distances[centroid] < distances[nearest]:
                 nearest = centroid
     if nearest >= 0:
         centroids.spread[0] += (distances[nearest] - centroids.spread[0]) * (0.02 if centroids.spread[0] else 1.0)
-    if free >= 0 and (nearest < 0 or (own < _CENTROIDS // classes and 2 * distances[nearest] >= centroids.spread[0])):
-        nearest = free
-    if nearest >= 0:
-        centroids.labels[nearest] = label
-        counts[nearest] += 1
-        for number in range(len(centroids.keys)):
-            step = (point[number] - centroids.centres[number, nearest]) / min(counts[nearest], _MEMORY_RECORDS)
-            centroids.centres[number, nearest] += step
+    room = counts[least] == 0 and own < _CENTROIDS // classes
+    if nearest < 0 or (room and 2 * distances[nearest] >= centroids.spread[0]):
+        nearest, counts[least], centroids.labels[least] = least, 0, label
+    counts[nearest] += 1
+    for number in range(len(centroids.keys)):
+        step = (point[number] - centroids.centres[number, nearest]) / min(counts[nearest], _MEMORY_RECORDS)
+        centroids.centres[number, nearest] += step
 
 
 @lean

@@ -13,6 +13,7 @@ from .calibration import INPUTS
 from .classes import Classes
 from .events import ANSWER, DRIFTED, SKIP, Events, Policy, Results, Scratch, run_events
 from .features import Features, Rows
+from .first_scales import FirstScales
 from .glossary import spell
 from .inputs import make_inputs, make_regions
 from .offers import Offer, choose_slot, make_offer
@@ -54,6 +55,7 @@ class Community:
     def __init__(self, options: LearningOptions, partition: int) -> None:
         self.options, self.partition, self.classes = options, partition, Classes()
         self.store = Store(options.window, options.peers)
+        self.first_scales = FirstScales()
         self.offered: dict[int, Offer] = {}
         self.changed_offers: set[int] = set()
         self.open, self.close = self.store.open, self.store.close
@@ -94,7 +96,7 @@ class Community:
         )
         self._pool = new_pool(classes)
         self._scratch = Scratch(
-            np.empty((3, classes), np.float32),
+            np.empty((2, classes), np.float32),
             np.empty((2, MOST_MODELS), np.float32),
             np.empty(options.window, np.float32),
             np.empty(options.window, np.int32),
@@ -113,7 +115,8 @@ class Community:
         """Take the events in order; one that no lesson names is answered. How they are batched changes no answer."""
         self.use(self.borrowing.shared)
         options, arrays, borrowing, count = self.options, self.store.arrays, self.borrowing, len(slots)
-        ranked = rank_rows(rows, borrowing.scales)
+        fleet, labelled = borrowing.shared.fleet, (lesson.event for lesson in lessons)
+        ranked = rank_rows(rows, fleet.scales) if fleet else self.first_scales.rank(rows, labelled)
         inputs, regions = make_inputs(ranked), make_regions(ranked, options.bins, self._most_regions, options.grid)
         events = Events(slots, *self._label(lessons, count), inputs, *regions, borrowing.predict(rows, inputs))
         results = Results(

@@ -16,7 +16,7 @@ from .regions import REGIONS, Table
 # The head. Its first numbers are the block's shape, and its last three are the table's sizes.
 WINDOW, SEATS, REGION_ROOM, INPUT_ROOM, COLUMNS, SHAPE = 0, 1, 2, 3, 4, 5
 INPUTS_USED, LESSONS, LAST_COLUMN, DRIFT_LEFT, SIZES, HEAD = 5, 6, 7, 8, 9, 12
-DRIFT_NUMBERS = 6
+DRIFT_NUMBERS = 4
 FIRST_PEER = len(MODELS)
 
 
@@ -24,7 +24,7 @@ class Device(NamedTuple):
     """Views of a block. Its own models have a column for each class that it has seen, after one for all the others."""
 
     head: NDArray[np.int32]
-    concepts: Floats  # [2, expert]: how far it follows each now, and has for a while.
+    concepts: Floats  # [3, expert]
     drift: Floats
     peers: Keys  # The id of the peer in each seat, or 0.
     keys: Keys
@@ -36,7 +36,7 @@ class Device(NamedTuple):
 @lean
 def offsets(window: int, seats: int, regions: int, inputs: int, columns: int) -> tuple[int, ...]:
     """Where each array starts, the widest first so that all are aligned, and last the size of the block."""
-    peers = 4 * (HEAD + 2 * EXPERTS + DRIFT_NUMBERS)
+    peers = 4 * (HEAD + 3 * EXPERTS + DRIFT_NUMBERS)
     region_keys = peers + 8 * seats
     members = region_keys + 8 * regions
     keys = members + 8 * regions * ((window + 63) >> 6)
@@ -76,8 +76,8 @@ def device_at(address: int) -> Device:
     peers, _, _, keys, cells, shares, classes, _, _, _ = offsets(*shape)
     return Device(
         array_at(address, (HEAD,), np.int32),
-        array_at(address + 4 * HEAD, (2, EXPERTS), np.float32),
-        array_at(address + 4 * (HEAD + 2 * EXPERTS), (DRIFT_NUMBERS,), np.float32),
+        array_at(address + 4 * HEAD, (3, EXPERTS), np.float32),
+        array_at(address + 4 * (HEAD + 3 * EXPERTS), (DRIFT_NUMBERS,), np.float32),
         array_at(address + peers, (seats,), np.int64),
         array_at(address + keys, (inputs,), np.int64),
         array_at(address + cells, (inputs, 2 * columns), np.float32),
@@ -183,8 +183,8 @@ def read_block(block: bytes) -> tuple[Device, Table]:
 
     device = Device(
         head,
-        view(4 * HEAD, np.float32, 2, EXPERTS),
-        view(4 * (HEAD + 2 * EXPERTS), np.float32, DRIFT_NUMBERS),
+        view(4 * HEAD, np.float32, 3, EXPERTS),
+        view(4 * (HEAD + 3 * EXPERTS), np.float32, DRIFT_NUMBERS),
         view(starts[0], np.int64, seats),
         view(starts[3], np.int64, inputs),
         view(starts[4], np.float32, inputs, 2 * columns),

@@ -6,19 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .answering import calibrated_answer, choose, find_prior, remember
-from .concepts import NOW, follow_experts, move_concepts, start_concepts
+from .blend import learn_blend
+from .concepts import BLENDED, NOW, follow_experts, move_concepts, start_concepts
 from .device import DRIFT_LEFT, FIRST_PEER, LESSONS, SEATS, WINDOW, device_at, reshape, size_at, table_at
+from .drift import watch_drift
 from .keyed import Keys, find, lean
 from .linear import Floats
 from .memory import inner
 from .own import learn_own, map_columns
-from .paper.scoring import Rules, published_vote, published_weights
+from .paper.scoring import Rules, likeliest, published_vote, published_weights
 from .peers import Peers
-from .pool import OWN_LINEAR, Pool, ask_device, ask_fleet, blend
+from .pool import BLEND, OWN_LINEAR, Pool, ask_device, ask_fleet, take_vote
 from .pooled import EXPERTS, FIRST_EXPERT
 from .ranks import Sparse
 from .regions import RECORDS, WORST_LOSS, Table, add_record
-from .teaching import loss_of, make_room, mark_unnamed, try_peer, watch_drift
+from .teaching import loss_of, make_room, mark_unnamed, try_peer
 from .vote import score_models, weigh_models
 
 ANSWER, SKIP = -1, -2  # In place of an event's label.
@@ -71,7 +73,7 @@ class Policy(NamedTuple):
 
 
 class Scratch(NamedTuple):
-    by_class: Floats  # [3, class]
+    by_class: Floats  # [2, class]
     by_model: Floats  # [2, model]
     by_place: Floats
     places: NDArray[np.int32]
@@ -89,16 +91,13 @@ def _vote(
     if rules is None:
         score_models(table, regions, usual, scores, scratch.by_place, scratch.places)
         weigh_models(scores, np.int64(table.sizes[RECORDS]), pool.shares, weights)
-        blend(weights, pool.answers, pool.prior, vote)
     else:
         published_weights(table, regions, pool.shares, rules, weights)
-        blend(weights, pool.answers, pool.prior, vote)
-        if weights.max() > 0:
+    best = likeliest(weights)
+    take_vote(weights, pool.answers, pool.prior, vote)
+    if rules is not None:  # noqa: SIM102 (numba drops the branch only if this is its whole test)
+        if weights[best] > 0:
             published_vote(pool.answers, weights, rules, vote)
-    best = 0
-    for model in range(models):
-        if weights[model] > weights[best]:
-            best = model
     return best
 
 
@@ -178,14 +177,15 @@ def run_events(
         shown = learns or not policy.has_fleet
         if not find_prior(policy.fleet_counts, partition.counts, pool.columns, shown, counts, pool.prior):
             continue
-        ask_fleet(borrowed, device.concepts[NOW], policy.allowed, pool.prior, pool.answers, pool.shares)
+        ask_fleet(borrowed, device.concepts, policy.allowed, pool)
         ask_device(device, peers, keys, values, policy.allowed, pool)
         answer = vote if learns else results.probabilities[event]
         best = _vote(table, regions[-1:] if policy.grid else regions, partition.usual[0], pool, rules, scratch, answer)
         if learns:
             mark_unnamed(device, table, regions, results.unnamed[start:end])
             _record_losses(table, add_record(table, regions, label), pool, label, published, partition.usual)
-            partition.totals[DRIFTED] += watch_drift(device, experts, vote, label, scratch.by_class[2])
+            partition.totals[DRIFTED] += watch_drift(device, experts, label, likeliest(vote) != label)
+            learn_blend(device.concepts[BLENDED], pool.odds, pool.answers[BLEND], label, pool.logits)
             move_concepts(device.concepts, results.expert_shares[event])
             own = pool.answers[OWN_LINEAR]
             learn_own(device, keys[:taught], values[:taught], own, pool.columns, label, scratch.rows, pool.logits)

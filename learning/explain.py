@@ -53,12 +53,12 @@ def explain(community: Community, slot: int) -> Explanation:
         names = glossary.read(community.store.glossaries.get(slot, b""))
     except (RecursionError, TypeError, ValueError) as error:
         raise CorruptError(f"a device's feature names are corrupt: {error}") from None
-    regions = []
+    regions, fleet = [], community.borrowing.shared.fleet
     for key in table.keys[: table.sizes[REGIONS]].tolist():
         if (kind := key >> 60) in _KINDS and len(places := places_in(table, key)):
             feature, value = names.get(glossary.name_key(key), ("?", "?"))
             if kind == NUMBER:
-                value = _range(community.borrowing.scales, key, community.options.bins)
+                value = _range(fleet.scales if fleet else community.first_scales.scales, key, community.options.bins)
             regions.append(Region(feature, _KINDS[kind], value, len(places), scores[:, places].mean(axis=1).tolist()))
     return Explanation(
         community.store.names[slot],
@@ -106,10 +106,10 @@ def _range(scales: Scales, key: int, bins: int) -> str:
     number, rows = key & SLOPE, np.flatnonzero(scales.keys == key | SLOPE)
     if not len(rows) or number >= bins:
         return f"bin {number + 1}"
-    low, high = np.interp([number / bins, (number + 1) / bins], scales.ranks[rows[0]], scales.knots[rows[0]])
-    # Enough digits to tell the two ends apart, as a clock or a large offset needs.
-    digits = next((digits for digits in range(3, 17) if f"{low:.{digits - 1}g}" != f"{high:.{digits - 1}g}"), 6)
-    low, high = (f"{float(f'{end:.{digits}g}'):.15g}" for end in (low, high))
+    edges = np.interp(np.arange(bins + 1) / bins, scales.ranks[rows[0]], scales.knots[rows[0]]).tolist()
+    # Enough digits to tell all the edges apart, as a clock or a large offset needs.
+    digits = next((n for n in range(3, 16) if len({f"{edge:.{n - 1}g}" for edge in edges}) == len(set(edges))), 16)
+    low, high = (f"{float(f'{edge:.{digits}g}'):.16g}" for edge in edges[number : number + 2])
     if bins == 1:
         return "any"
     if low == high:

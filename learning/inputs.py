@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from .features import CATEGORY, NUMBER, WORD
 from .keyed import Keys, lean
 from .paper.scoring import grid_key
-from .ranks import SLOPE, Sparse
+from .ranks import PAIR, SLOPE, Sparse
 
 BIAS_KEY, BINS = 0xFFFF, 8  # No feature's key is as low.
-BIAS, SLOPE_SIZE, TOKEN_SIZE, TEXT_SIZE = 2.0, 1.25, 0.7, 2.5
+# A larger input learns sooner. A word's size falls with the length of its text.
+BIAS, SLOPE_SIZE, BIN_SIZE, CATEGORY_SIZE, TEXT_SIZE, PAIR_SHARE = 2.0, 1.25, 0.5, 1.0, 2.7, 0.6
 _STEPS = 1024
 _PROBITS = np.array([NormalDist().inv_cdf(0.01 + 0.98 * step / _STEPS) for step in range(_STEPS + 1)], np.float32)
 
@@ -27,7 +28,7 @@ def bin_key(key: int, rank: float, bins: int) -> int:
 
 
 def make_inputs(ranked: Sparse) -> Sparse:
-    """A bias, then for each number its bin and its normal score, then the categories and words."""
+    """A bias, then for each number its bin and its normal score, then the categories, words and pairs."""
     size = len(ranked.starts) + 2 * len(ranked.keys)
     inputs = Sparse(np.zeros_like(ranked.starts), np.empty(size, np.int64), np.empty(size, np.float32))
     _make_inputs(*ranked, *inputs)
@@ -53,13 +54,14 @@ def _make_inputs(
             if key >> 60 == NUMBER:
                 if key <= BIAS_KEY:
                     continue
-                keys[end], values[end] = bin_key(key, ranks[entry], BINS), TOKEN_SIZE
+                keys[end], values[end] = bin_key(key, ranks[entry], BINS), BIN_SIZE
                 end += 1
                 value = slope_input(ranks[entry])
             elif key >> 60 == CATEGORY:
-                value = TOKEN_SIZE
+                value = CATEGORY_SIZE
             else:
-                value = word_size = word_size or TEXT_SIZE / (row_starts[row + 1] - entry) ** 0.25
+                word_size = word_size or TEXT_SIZE / (row_starts[row + 1] - entry) ** 0.25
+                value = word_size if key >> 60 == WORD else PAIR_SHARE * word_size
             keys[end], values[end] = key, value
             end += 1
         starts[row + 1] = end
@@ -88,7 +90,7 @@ def _make_regions(
         for entry in range(row_starts[row], min(row_starts[row + 1], row_starts[row] + most)):
             key = row_keys[entry]
             keys[end] = bin_key(key, ranks[entry], bins) if key >> 60 == NUMBER else key
-            end += 1
+            end += key >> 60 != PAIR
         if grid:
             keys[end] = grid_key(keys[starts[row] : end])
             end += 1
@@ -99,6 +101,6 @@ def _make_regions(
 def region_inputs(key: int, bins: int) -> tuple[int, float, int, float]:
     """The two inputs, key and value, of a typical record in a region. Only a number has a second."""
     if key >> 60 != NUMBER:
-        return key, TEXT_SIZE / 2 if key >> 60 == WORD else TOKEN_SIZE, -1, 0.0
+        return key, TEXT_SIZE / 2 if key >> 60 == WORD else CATEGORY_SIZE, -1, 0.0
     rank, own_key = min(((key & SLOPE) + 0.5) / bins, 1.0), key | SLOPE
-    return bin_key(own_key, rank, BINS), TOKEN_SIZE, own_key, slope_input(rank)
+    return bin_key(own_key, rank, BINS), BIN_SIZE, own_key, slope_input(rank)

@@ -12,7 +12,6 @@ from ..errors import RefusedError
 from .calibration import FIRST_VARIANCE, FIRST_WEIGHTS, INPUTS, learn_calibration
 from .centroids import (
     MOST_CENTROIDS,
-    MOST_DIMENSIONS,
     Centroids,
     follow_numbers,
     learn_centroids,
@@ -20,20 +19,37 @@ from .centroids import (
     publish_centroids,
 )
 from .classes import MOST_CLASSES, Classes, device_id
+from .discriminant import Moments, follow_inputs, learn_moments, new_moments, solve
 from .features import Features, RowBuilder, Rows
 from .inputs import make_inputs
 from .keyed import Keys, lean
-from .linear import Floats
+from .linear import CERTAINTY, MOST_DIMENSIONS, Floats, find_rows
 from .options import LearningOptions
-from .pooled import EXPERTS, learn_experts, learn_pooled, make_room, new_inputs, predict_linear, publish_weights
+from .pooled import (
+    DISCRIMINANT,
+    EXPERTS,
+    FIRST_EXPERT,
+    LINEAR,
+    STEPPED,
+    UNIT,
+    learn_stepped,
+    make_room,
+    new_inputs,
+    predict_stepped,
+    publish_weights,
+)
 from .ranks import NO_SCALES, Sparse, make_scales, new_samples, rank_rows, sample_rows
 from .shared import FleetSnapshot
-from .trust import BUCKETS, believes, within_share
+from .trust import BUCKETS, EDGES, believes, has_changed, within_share
+from .vocabulary import rows_of
 
 # A hint is each expert's share of the example in 255ths, its class's row in the memo, and the memo.
 HINT_HEAD = EXPERTS + 1
 MOST_HINT_BYTES = HINT_HEAD + MOST_CLASSES * INPUTS
-_SLICE_EXAMPLES, _COUNTS_HORIZON = 256, 50_000
+_SLICE_EXAMPLES, _LEAST_SHARE = 256, 0.02
+# Counts fade over this many labels. Those of the classes fade more slowly, for the sake of the rare ones.
+_HORIZON_LABELS, _CLASS_FADING, _KEPT_AFTER_CHANGE_LABELS = 20_000, 0.4, 100
+_SCRATCH_WIDTH = max(MOST_CLASSES, MOST_CENTROIDS, MOST_DIMENSIONS)
 
 
 class Example(NamedTuple):
@@ -43,17 +59,27 @@ class Example(NamedTuple):
     hint: bytes
 
 
+class _Models(NamedTuple):
+    counts: Floats
+    keys: Keys
+    cells: Floats
+    token_counts: Floats
+    centroids: Centroids
+    moments: Moments
+
+
 class FleetLearner:
     def __init__(self, options: LearningOptions) -> None:
         self.options, self.classes, self.learned = options, Classes(), 0
         self.counts = np.zeros(0, np.float32)
         self.samples, self.scales, self.inputs, self.centroids = new_samples(), NO_SCALES, new_inputs(), new_centroids()
         self.calibration, self.covariance = FIRST_WEIGHTS.copy(), FIRST_VARIANCE * np.eye(INPUTS)
-        self.taken, self.edges = np.zeros(BUCKETS, np.float32), np.zeros(BUCKETS + 1, np.float32)
+        self.taken, self.edges = np.zeros(BUCKETS, np.float32), np.zeros(EDGES, np.float32)
+        self.moments = new_moments()
 
     @property
     def nbytes(self) -> int:
-        arrays = self.taken, self.edges, *self.scales, *self.centroids
+        arrays = self.taken, self.edges, *self.scales, *self.centroids, *self.moments
         return self.samples.nbytes + self.inputs.nbytes + sum(array.nbytes for array in arrays)
 
     def learn(self, examples: Sequence[Example]) -> list[bool]:
@@ -82,37 +108,68 @@ class FleetLearner:
             return -1
 
     def _train(self, examples: list[Example], rows: Rows, labels: Keys, buckets: Keys) -> NDArray[np.bool_]:
-        classes = len(self.classes.names)
-        sample_rows(self.samples, rows, np.random.default_rng(self.learned))
         self.learned += len(examples)
-        self.scales = make_scales(self.samples)
-        self.centroids = follow_numbers(self.centroids, self.samples)
-        inputs = make_inputs(rank_rows(rows, self.scales))
-        make_room(self.inputs, inputs, classes)
-        fading = np.float32(math.exp(-len(examples) / _COUNTS_HORIZON))
-        self.counts = np.append(self.counts * fading, np.zeros(classes - len(self.counts), np.float32))
+        inputs = self._make_room(rows)
+        self._fade(math.exp(-len(examples) / _HORIZON_LABELS))
         hints = [example.hint.ljust(HINT_HEAD, b"\0") for example in examples]
         hint_starts, hinted = np.cumsum([0, *map(len, hints)]), np.frombuffer(bytearray().join(hints), np.uint8)
         shares = hinted[hint_starts[:-1, None] + np.arange(EXPERTS)] / np.float32(255)
-        believed, arrays = np.zeros(len(examples), np.bool_), self.inputs.arrays
-        cells = arrays["cells"].reshape(len(self.inputs.keys), -1)
-        scratch = np.empty((3, max(MOST_CLASSES, MOST_CENTROIDS, MOST_DIMENSIONS)), np.float32)
-        models = self.inputs.keys, cells, arrays["counts"], self.centroids, self.counts, self.edges
-        _learn_models(inputs, labels, buckets, shares, *models, np.empty_like(inputs.keys), scratch, believed)
+        cells, token_counts = (
+            self.inputs.arrays["cells"].reshape(len(self.inputs.keys), -1),
+            self.inputs.arrays["counts"],
+        )
+        models = _Models(self.counts, self.inputs.keys, cells, token_counts, self.centroids, self.moments)
+        believed, scratch = np.zeros(len(examples), np.bool_), np.empty((3, _SCRATCH_WIDTH), np.float32)
+        _learn_models(
+            inputs,
+            labels,
+            buckets,
+            shares,
+            models,
+            self.edges,
+            np.empty(len(inputs.keys) + MOST_DIMENSIONS, np.int64),
+            scratch,
+            believed,
+        )
         _learn_answers(hint_starts, hinted.view(np.int8), self.calibration, self.covariance, scratch)
+        if has_changed(self.edges):
+            self._reopen()
         return believed
 
+    def _make_room(self, rows: Rows) -> Sparse:
+        """Follow the features and classes that these rows bring, and return their inputs."""
+        classes = len(self.classes.names)
+        self.counts = np.append(self.counts, np.zeros(classes - len(self.counts), np.float32))
+        sample_rows(self.samples, rows, np.random.default_rng(self.learned))
+        self.scales = make_scales(self.samples)
+        inputs = make_inputs(rank_rows(rows, self.scales))
+        make_room(self.inputs, inputs, classes)
+        self.centroids = follow_numbers(self.centroids, self.samples)
+        self.moments = follow_inputs(self.moments, self.inputs, self.learned, classes)
+        return inputs
+
+    def _fade(self, kept: float, with_classes: bool = True) -> None:
+        for counts in self.inputs.arrays["counts"], self.centroids.counts, *self.moments[1:]:
+            counts *= kept
+        if with_classes:
+            self.counts *= kept**_CLASS_FADING
+
+    def _reopen(self) -> None:
+        """After a change across the whole fleet, be as ready to learn as a young one."""
+        self._fade(min(0.5, _KEPT_AFTER_CHANGE_LABELS / (self.moments.counts.sum() + 1)), with_classes=False)
+        self.inputs.arrays["cells"][:, LINEAR, :, CERTAINTY] = 0
+        self.covariance = FIRST_VARIANCE * np.eye(INPUTS)
+
     def snapshot(self) -> FleetSnapshot:
-        counts = self.counts.copy()
+        counts, weights = self.counts.copy(), publish_weights(self.inputs)
         counts[[number for number in self.classes.doubtful() if number < len(counts)]] = 0
+        if len(counts):
+            keys, solved = solve(self.moments)
+            rows = rows_of(self.inputs.keys, keys)
+            weights[rows[rows >= 0], DISCRIMINANT] = np.rint(solved[rows >= 0] * UNIT)
+        classes, centroids = self.classes.names[: len(counts)], publish_centroids(self.centroids)
         return FleetSnapshot(
-            self.classes.names[: len(counts)],
-            counts,
-            self.scales,
-            self.inputs.keys,
-            publish_weights(self.inputs),
-            publish_centroids(self.centroids),
-            self.calibration.copy(),
+            classes, counts, self.scales, self.inputs.keys, weights, centroids, self.calibration.copy()
         )
 
 
@@ -122,31 +179,34 @@ def _learn_models(
     labels: Keys,
     buckets: Keys,
     shares: Floats,
-    known: Keys,
-    cells: Floats,
-    token_counts: Floats,
-    centroids: Centroids,
-    counts: Floats,
+    models: _Models,
     edges: Floats,
     rows: Keys,
     scratch: Floats,
     believed: NDArray[np.bool_],
 ) -> None:
-    probabilities, total = scratch[0, : len(counts)], 0.0
+    counts, known, cells, token_counts, centroids, moments = models
+    answer, total = scratch[0, : len(counts)], 0.0
     for count in counts:
         total += count + 1
     for example in range(len(labels)):
         start, end, label = inputs.starts[example], inputs.starts[example + 1], labels[example]
         keys, values = inputs.keys[start:end], inputs.values[start:end]
-        predict_linear(known, cells, keys, values, rows, probabilities)
-        believed[example] = believes(edges, buckets[example], probabilities[label], (counts[label] + 1) / total)
+        find_rows(known, len(known), keys, rows)
+        for model in range(STEPPED):
+            share = 1.0 if model == LINEAR else float(shares[example, model - FIRST_EXPERT])
+            if share > _LEAST_SHARE:
+                predict_stepped(cells, model, rows, values, counts, answer)
+                if model == LINEAR:
+                    believed[example] = believes(edges, buckets[example], answer[label], (counts[label] + 1) / total)
+                # A device that disagrees with the rest may just have another concept, so the experts hear it.
+                if believed[example] or model != LINEAR:
+                    learn_stepped(cells, token_counts, model, rows, keys, values, answer, label, share)
         if believed[example]:
             counts[label] += 1
             total += 1
-            learn_pooled(cells, token_counts, rows, keys, values, probabilities, label)
             learn_centroids(centroids, keys, values, label, len(counts), scratch[1], scratch[2, :MOST_CENTROIDS])
-        # A device that disagrees with the rest may just have another concept.
-        learn_experts(cells, rows, values, shares[example], probabilities, label)
+            learn_moments(moments, keys, values, label, rows, scratch[1])
 
 
 @lean

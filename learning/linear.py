@@ -11,6 +11,7 @@ Floats = NDArray[np.float32]
 # A cell holds a weight, and how much of its first variance it has lost. So a row of zeros is a new one.
 WEIGHT, CERTAINTY = 0, 1
 MOST_WEIGHT = 30.0
+MOST_DIMENSIONS = 256  # Of the models that are dense.
 _LEAST_CURVATURE = 0.05
 
 

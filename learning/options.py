@@ -9,8 +9,10 @@ from ..settings import Settings, setting
 MODELS = (
     "fleet:linear",
     "fleet:concepts",
+    "fleet:blend",
     "fleet:forest",
     "fleet:bayes",
+    "fleet:discriminant",
     "fleet:centroids",
     "own:linear",
     "own:recent",
@@ -42,7 +44,7 @@ class LearningOptions(Settings):
         "how the pool answers: by a calibrated vote, or by Coll-Stream as published",
         choices=("calibrated", "published"),
     )
-    voters: int = setting(1, "published method: how many of the best models vote", least=1, most=24)
+    voters: int = setting(1, "published method: how many of the best models vote", least=1, most=26)
     relevance: str = setting(
         "none",
         "published method: weigh regions by their feature's information gain or chi-squared",

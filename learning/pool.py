@@ -5,20 +5,24 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .concepts import mix_experts
+from .blend import predict_blend
+from .concepts import BLENDED, NOW, mix_experts
 from .device import FIRST_PEER, INPUTS_USED, LAST_COLUMN, Device
 from .keyed import Keys, find
 from .linear import Floats
 from .memory import inner
 from .options import MODELS
-from .own import predict_labels, spread_logits, sum_inputs
+from .own import MOST_OWN_CLASSES, predict_labels, spread_logits, sum_inputs
 from .peers import Peers, peer_model
-from .pooled import BAYES, EXPERTS, FIRST_EXPERT, LINEAR, POOLED
+from .pooled import BAYES, DISCRIMINANT, EXPERTS, FIRST_EXPERT, LINEAR, POOLED
 
-FLEET_LINEAR, CONCEPTS, FLEET_FOREST, FLEET_BAYES, FLEET_CENTROIDS, OWN_LINEAR, RECENT, LAST = range(len(MODELS))
+CONCEPTS, BLEND, OWN_LINEAR, RECENT, LAST = map(
+    MODELS.index, ("fleet:concepts", "fleet:blend", "own:linear", "own:recent", "own:last")
+)
 # The fleet's answers come as [event, model, class]: the pooled models, then these. UNKNOWN marks a class new to one.
 CENTROIDS, FOREST, BORROWED = POOLED, POOLED + 1, POOLED + 2
 UNKNOWN = -1.0
+_SOURCES = (LINEAR, -1, -1, FOREST, BAYES, DISCRIMINANT, CENTROIDS)  # In the order of MODELS.
 MOST_SEATS = 16
 MOST_MODELS = FIRST_PEER + MOST_SEATS
 
@@ -31,11 +35,13 @@ class Pool(NamedTuple):
     shares: Floats  # Each model's weight before any evidence; 0 if it is absent.
     columns: NDArray[np.uint8]  # Each class's column in the device's own models.
     logits: Floats
+    odds: Floats  # [expert, class]
 
 
 def new_pool(classes: int) -> Pool:
     answers, shares = np.zeros((MOST_MODELS, classes), np.float32), np.zeros(MOST_MODELS, np.float32)
-    return Pool(np.zeros(classes, np.float32), answers, shares, np.zeros(classes, np.uint8), np.zeros(256, np.float32))
+    logits, odds = np.zeros(MOST_OWN_CLASSES + 1, np.float32), np.zeros((EXPERTS, classes), np.float32)
+    return Pool(np.zeros(classes, np.float32), answers, shares, np.zeros(classes, np.uint8), logits, odds)
 
 
 @inner
@@ -57,14 +63,16 @@ def complete(known: Floats, prior: Floats, probabilities: Floats) -> bool:
 
 
 @inner
-def ask_fleet(
-    borrowed: Floats, concepts: Floats, allowed: Floats, prior: Floats, answers: Floats, shares: Floats
-) -> None:
-    mix_experts(concepts, borrowed[FIRST_EXPERT : FIRST_EXPERT + EXPERTS], answers[CONCEPTS])
-    sources = (LINEAR, 0, FOREST, BAYES, CENTROIDS)
+def ask_fleet(borrowed: Floats, concepts: Floats, allowed: Floats, pool: Pool) -> None:
+    prior, answers, experts = pool.prior, pool.answers, borrowed[FIRST_EXPERT : FIRST_EXPERT + EXPERTS]
+    mix_experts(concepts[NOW], experts, answers[CONCEPTS])
+    predict_blend(concepts[BLENDED], experts, prior, pool.odds, answers[BLEND])
     for model in range(OWN_LINEAR):
-        known = answers[CONCEPTS] if model == CONCEPTS else borrowed[sources[model]]
-        shares[model] = allowed[model] * complete(known, prior, answers[model])
+        if model == BLEND:
+            pool.shares[model] = allowed[model] * (borrowed[LINEAR, 0] != UNKNOWN or pool.shares[CONCEPTS] > 0)
+        else:
+            known = answers[CONCEPTS] if model == CONCEPTS else borrowed[_SOURCES[model]]
+            pool.shares[model] = allowed[model] * complete(known, prior, answers[model])
 
 
 @inner
@@ -93,7 +101,7 @@ def ask_device(device: Device, peers: Peers, keys: Keys, values: Floats, allowed
 
 
 @inner
-def blend(weights: Floats, answers: Floats, prior: Floats, vote: Floats) -> None:
+def take_vote(weights: Floats, answers: Floats, prior: Floats, vote: Floats) -> None:
     total = 0.0
     for label in range(len(vote)):
         vote[label] = 0.0

@@ -1,6 +1,6 @@
-"""The fleet's models with a weight for each input: one linear model, the concepts' experts, and naive Bayes.
+"""The fleet's models with a weight for each input: a linear model, the concepts' experts, Bayes and the discriminant.
 
-They share one vocabulary, so a record's inputs are looked up once for all of them.
+They share one vocabulary, so a record's inputs are looked up once for all of them. Each corrects the fleet's prior.
 """
 
 import math
@@ -8,82 +8,97 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .features import NUMBER
+from .features import NUMBER, WORD
 from .inputs import BIAS_KEY
 from .keyed import Keys, find, lean
-from .linear import WEIGHT, Floats, find_rows, kalman_step, softmax, sum_logits
+from .linear import MOST_WEIGHT, WEIGHT, Floats, kalman_step, softmax, sum_logits
 from .ranks import SLOPE, Sparse
 from .vocabulary import Vocabulary
 
-EXPERTS = 6
-LINEAR, FIRST_EXPERT, BAYES, POOLED = 0, 1, 1 + EXPERTS, 2 + EXPERTS
+EXPERTS = 8
+# The first STEPPED models learn by steps, and count tokens for Bayes.
+LINEAR, FIRST_EXPERT, STEPPED = 0, 1, 1 + EXPERTS
+DISCRIMINANT, BAYES, POOLED = STEPPED, STEPPED + 1, STEPPED + 2
 # Inputs times classes times models, so that a snapshot fits in a message.
 MOST_WEIGHTS, MOST_INPUTS = 2_400_000, 65_536
 UNIT = 1024  # A published weight is a 16-bit count of these parts.
 VARIANCE, EXPERT_VARIANCE = 0.1, 0.5
-_DRIFT, _EXPERT_DRIFT, _LEAST_SHARE = 0.00005, 0.003, 0.02
-_BAYES_HORIZON = 20_000
+_DRIFT, _EXPERT_DRIFT = 0.00005, 0.002
+# Counting learns a word sooner than steps do, so an expert's weight for one is part of each.
+_WORD_BY_STEPS, _WORD_BY_COUNTS = 0.75, 0.15
 
 
 def new_inputs() -> Vocabulary:
-    """For each input: the linear models' cells as [model, class, 2], and its count in each class."""
-    cells, counts = np.zeros((0, BAYES, 0, 2), np.float32), np.zeros((0, 0), np.float32)
+    """For each input, stepped model and class: a cell, and a count."""
+    cells, counts = np.zeros((0, STEPPED, 0, 2), np.float32), np.zeros((0, STEPPED, 0), np.float32)
     return Vocabulary(np.zeros(0, np.int64), np.zeros(0, np.float32), cells=cells, counts=counts)
 
 
 def make_room(vocabulary: Vocabulary, inputs: Sparse, classes: int) -> None:
     vocabulary.note(inputs.starts, inputs.keys, min(MOST_INPUTS, MOST_WEIGHTS // (POOLED * classes)))
     arrays = vocabulary.arrays
-    if more := classes - arrays["counts"].shape[1]:
+    if more := classes - arrays["counts"].shape[2]:
         arrays["cells"] = np.pad(arrays["cells"], ((0, 0), (0, 0), (0, more), (0, 0)))
-        arrays["counts"] = np.pad(arrays["counts"], ((0, 0), (0, more)))
-    arrays["counts"] *= np.float32(math.exp(-(len(inputs.starts) - 1) / _BAYES_HORIZON))
+        arrays["counts"] = np.pad(arrays["counts"], ((0, 0), (0, 0), (0, more)))
 
 
 @lean
 def is_token(key: int) -> bool:
-    """Whether an input is a bin, a category or a word: something that Bayes can count."""
+    """Whether an input is a bin, a category or words: something that Bayes can count."""
     return key >> 60 != NUMBER or (key != BIAS_KEY and key & SLOPE != SLOPE)
 
 
 @lean
-def predict_linear(known: Keys, cells: Floats, keys: Keys, values: Floats, rows: Keys, probabilities: Floats) -> None:
-    """Also finds the `rows` of the record's inputs."""
-    find_rows(known, len(known), keys, rows)
-    sum_logits(cells, np.int64(LINEAR), rows, values, probabilities)
-    softmax(probabilities)
+def predict_stepped(cells: Floats, model: int, rows: Keys, values: Floats, counts: Floats, answer: Floats) -> None:
+    """As the learner holds the model. `counts` are the classes'."""
+    sum_logits(cells, model * len(answer), rows, values, answer)
+    for label in range(len(answer)):
+        answer[label] += math.log(counts[label] + np.float32(1))
+    softmax(answer)
 
 
 @lean
-def learn_pooled(
-    cells: Floats, counts: Floats, rows: Keys, keys: Keys, values: Floats, probabilities: Floats, label: int
+def learn_stepped(
+    cells: Floats,
+    token_counts: Floats,
+    model: int,
+    rows: Keys,
+    keys: Keys,
+    values: Floats,
+    answer: Floats,
+    label: int,
+    share: float,
 ) -> None:
-    """After `predict_linear`."""
-    kalman_step(cells, np.int64(LINEAR), rows, values, probabilities, label, 1.0, VARIANCE, _DRIFT)
+    """Learn from a `share` of an example, to which the model gave `answer`."""
+    variance, drift = (VARIANCE, _DRIFT) if model == LINEAR else (EXPERT_VARIANCE, _EXPERT_DRIFT)
+    kalman_step(cells, model * len(answer), rows, values, answer, label, share, variance, drift)
     for entry in range(len(keys)):
         if rows[entry] >= 0 and is_token(keys[entry]):
-            counts[rows[entry], label] += 1
-
-
-@lean
-def learn_experts(cells: Floats, rows: Keys, values: Floats, shares: Floats, probabilities: Floats, label: int) -> None:
-    """Each expert learns the share of an example that its device gave it. `probabilities` is scratch."""
-    for expert in range(EXPERTS):
-        if shares[expert] > _LEAST_SHARE:
-            first, share = (FIRST_EXPERT + expert) * len(probabilities), float(shares[expert])
-            sum_logits(cells, first, rows, values, probabilities)
-            softmax(probabilities)
-            kalman_step(cells, first, rows, values, probabilities, label, share, EXPERT_VARIANCE, _EXPERT_DRIFT)
+            token_counts[rows[entry], model, label] += share
 
 
 def publish_weights(vocabulary: Vocabulary) -> NDArray[np.int16]:
-    """[input, model, class]"""
+    """[input, model, class], with the discriminant's left at 0."""
     cells, counts = vocabulary.arrays["cells"], vocabulary.arrays["counts"]
-    weights, classes = np.empty((len(cells), POOLED, counts.shape[1]), np.int16), counts.shape[1]
-    weights[:, :BAYES] = np.rint(cells[..., WEIGHT] * UNIT)
-    totals = np.ones(len(counts), np.float32) @ counts + 1
-    weights[:, BAYES] = np.rint(np.log(counts * (totals.sum() / totals) * (2 / classes) + 1).clip(max=30) * UNIT)
+    weights, totals = np.zeros((len(cells), POOLED, counts.shape[2]), np.int16), counts.sum(axis=0) + 1
+    # Makes the classes' counts comparable, with half a count of smoothing.
+    scales = 2 * totals.sum(axis=1, keepdims=True) / (totals * counts.shape[2])
+    _publish_weights(vocabulary.keys, cells, counts, scales, weights)
     return weights
+
+
+@lean
+def _publish_weights(keys: Keys, cells: Floats, counts: Floats, scales: Floats, weights: NDArray[np.int16]) -> None:
+    for row in range(len(keys)):
+        for model in range(STEPPED):
+            for label in range(scales.shape[1]):
+                weight, count = float(cells[row, model, label, WEIGHT]), counts[row, model, label]
+                evidence = min(math.log1p(count * scales[model, label]), MOST_WEIGHT) if count > 0 else 0.0
+                if model == LINEAR:
+                    weights[row, BAYES, label] = int(evidence * UNIT + 0.5)
+                elif keys[row] >> 60 >= WORD:
+                    weight = _WORD_BY_STEPS * weight + _WORD_BY_COUNTS * evidence
+                weights[row, model, label] = math.floor(weight * UNIT + 0.5)
 
 
 @lean
@@ -103,16 +118,18 @@ def predict_pooled(
         for entry in range(starts[record], starts[record + 1]):
             row = find(known, len(known), keys[entry])
             if row >= 0:
-                value = values[entry] * np.float32(1 / UNIT)
+                value, line = values[entry] * np.float32(1 / UNIT), weights[row]
                 for cell in range(BAYES * classes):
-                    logits[cell] += value * np.float32(weights[row, cell])
+                    logits[cell] += value * np.float32(line[cell])
                 if is_token(keys[entry]):
                     tokens += 1
                     for label in range(classes):
-                        logits[BAYES * classes + label] += np.float32(weights[row, BAYES * classes + label])
-        # Tokens are far from independent, so their evidence is tempered.
-        temper = min(1.0, 2 / math.sqrt(max(tokens, 1))) / UNIT
+                        logits[BAYES * classes + label] += np.float32(line[BAYES * classes + label])
         for label in range(classes):
-            logits[BAYES * classes + label] = log_prior[label] + temper * logits[BAYES * classes + label]
+            # Tokens are far from independent, so their evidence is tempered.
+            logits[BAYES * classes + label] *= min(1.0, 2 / math.sqrt(max(tokens, 1))) / UNIT
         for model in range(POOLED):
-            softmax(logits[model * classes : (model + 1) * classes])
+            answer = logits[model * classes : (model + 1) * classes]
+            for label in range(classes):
+                answer[label] += log_prior[label]
+            softmax(answer)

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .features import NUMBER, Rows
-from .jit import kernel
+from .features import NUMBER, WORD, Rows
 from .keyed import Keys, find, lean
 from .regions import region_key
 from .vocabulary import Vocabulary
@@ -14,6 +13,7 @@ from .vocabulary import Vocabulary
 MOST_SCALES, SAMPLE, KNOTS = 2048, 256, 32
 # The lower half of a number's own key. Its bins have theirs below this.
 SLOPE = 255
+PAIR = 3  # The kind of a key for two words that are neighbours among a text's distinct ones.
 _LEAST_REPLACEMENT = 0.06
 # A feature that is this many values into a run beyond its old range has changed its unit, and starts afresh.
 _STRAYS_OF_A_CHANGE = 64
@@ -43,9 +43,10 @@ def entry_keys(rows: Rows) -> Keys:
 
 
 def rank_rows(rows: Rows, scales: Scales) -> Sparse:
-    """Each number's rank, from 0 to 1, and a 1 for each category and word. A number with no scale is missing."""
-    starts, keys, values = np.zeros_like(rows.starts), entry_keys(rows), np.empty(len(rows.values), np.float32)
-    _rank_rows(rows.starts, rows.values, *scales, starts, keys, values)
+    """Each number's rank, from 0 to 1, and a 1 for each category, word and pair. A number with no scale is missing."""
+    size = 2 * len(rows.values)
+    starts, keys, values = np.zeros_like(rows.starts), np.empty(size, np.int64), np.empty(size, np.float32)
+    _rank_rows(rows.starts, entry_keys(rows), rows.values, *scales, starts, keys, values)
     return Sparse(starts, keys[: starts[-1]], values[: starts[-1]])
 
 
@@ -90,6 +91,7 @@ def _sort_distinct(keys: Keys, values: NDArray[np.float32]) -> int:
 @lean
 def _rank_rows(
     row_starts: NDArray[np.int64],
+    row_keys: Keys,
     numbers: NDArray[np.float64],
     scaled: Keys,
     knots: NDArray[np.float64],
@@ -101,12 +103,16 @@ def _rank_rows(
     for row in range(len(starts) - 1):
         start = end = starts[row]
         for entry in range(row_starts[row], row_starts[row + 1]):
-            keys[end], values[end] = keys[entry], 1.0
+            keys[end], values[end] = row_keys[entry], 1.0
             if keys[end] >> 60 == NUMBER:
                 scale = find(scaled, len(scaled), keys[end])
                 if scale < 0:
                     continue
                 values[end] = _rank(knots[scale], ranks[scale], numbers[entry])
+            elif keys[end] >> 60 == WORD and entry > row_starts[row] and row_keys[entry - 1] >> 32 == keys[end] >> 32:
+                end += 1
+                token = (row_keys[entry - 1] & 0xFFFFFFFF) * 1_000_003 + row_keys[entry]
+                keys[end], values[end] = row_keys[entry] >> 32 << 32 | PAIR << 60 | token & 0xFFFFFFFF, 1.0
             end += 1
         starts[row + 1] = start + _sort_distinct(keys[start:end], values[start:end])
 
@@ -127,7 +133,7 @@ def sample_rows(samples: Vocabulary, rows: Rows, rng: np.random.Generator) -> No
     )
 
 
-@kernel
+@lean
 def _sample(
     keys: Keys,
     numbers: NDArray[np.float64],

@@ -3,6 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from .blend import MOST_BLEND_WEIGHT
+from .concepts import BLENDED, NOW, STEADY
 from .device import (
     COLUMNS,
     DRIFT_LEFT,
@@ -35,10 +37,10 @@ def _ascend(keys: Keys) -> bool:
 
 
 @inner
-def _within(values: Floats, most: float) -> bool:
+def _within(values: Floats, least: float, most: float) -> bool:
     sound = True
     for value in values:
-        sound &= 0 <= value <= most
+        sound &= least <= value <= most
     return sound
 
 
@@ -80,6 +82,7 @@ def is_sound(block: NDArray[np.uint8], classes: int) -> bool:
         for column in range(len(device.classes)):
             weight, certainty = device.cells[row, 2 * column + WEIGHT], device.cells[row, 2 * column + CERTAINTY]
             sound &= (abs(weight) <= MOST_WEIGHT) & (certainty >= 0) & (certainty < VARIANCE)
-    sound &= _within(device.concepts[0], 1.01) and _within(device.concepts[1], 1.01)
-    sound &= _within(device.drift, 1000.0) and _within(device.shares, 1000.0)
+    sound &= _within(device.concepts[NOW], 0.0, 1.01) and _within(device.concepts[STEADY], 0.0, 1.01)
+    sound &= _within(device.concepts[BLENDED], -MOST_BLEND_WEIGHT, MOST_BLEND_WEIGHT)
+    sound &= _within(device.drift, 0.0, 1000.0) and _within(device.shares, 0.0, 1000.0)
     return sound and _ascend(device.keys[: head[INPUTS_USED]]) and _table_is_sound(table_at(address), classes)

@@ -3,10 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from .concepts import FLAGGED_LABELS, NOW, STEADY, errors_jump, mix_experts
 from .device import (
     COLUMNS,
-    DRIFT_LEFT,
     FIRST_PEER,
     INPUT_ROOM,
     INPUTS_USED,
@@ -22,11 +20,10 @@ from .keyed import Keys, count_missing, find
 from .linear import Floats
 from .memory import inner
 from .own import MOST_OWN_CLASSES, most_inputs, prune, spread_logits
-from .paper.scoring import likeliest, miss_loss
+from .paper.scoring import miss_loss
 from .peers import Peers, peer_model, replay
 from .pool import RECENT, Pool
-from .pooled import EXPERTS
-from .ranks import SLOPE
+from .ranks import PAIR, SLOPE
 from .regions import RECORDS, REGIONS, WORST_LOSS, Table
 from .vote import brier_loss
 
@@ -46,6 +43,8 @@ def make_room(address: int, regions: Keys, keys: Keys, label: int, is_new: bool)
     columns = np.int64(head[COLUMNS]) + (is_new and head[COLUMNS] <= MOST_OWN_CLASSES)
     most = most_inputs(columns)
     taught, used = min(len(keys), most >> 1), np.int64(head[INPUTS_USED])
+    while keys[taught - 1] >> 60 == PAIR:  # One device sees too few of them twice.
+        taught -= 1
     if used + taught > most and used + count_missing(device.keys, used, keys[:taught]) > most:
         used = head[INPUTS_USED] = prune(device.keys, device.cells, used, most - max(taught, most >> 2))
     inputs = used + count_missing(device.keys, used, keys[:taught])
@@ -68,22 +67,6 @@ def mark_unnamed(device: Device, table: Table, regions: Keys, unnamed: NDArray[n
             unnamed[at] = find(device.keys, np.int64(device.head[INPUTS_USED]), regions[at] | SLOPE) < 0
         else:
             unnamed[at] = find(table.keys, np.int64(table.sizes[REGIONS]), regions[at]) < 0
-
-
-@inner
-def watch_drift(device: Device, experts: Floats, vote: Floats, label: int, scratch: Floats) -> bool:
-    """Whether a flag is raised. The vote soon recovers from a switch of concept, but the old concept stays wrong."""
-    head, jumps = device.head, errors_jump(device.drift[:3], likeliest(vote) != label)
-    if experts[0, label] >= 0:
-        mix_experts(device.concepts[STEADY], experts, scratch)
-        jumps |= errors_jump(device.drift[3:], likeliest(scratch) != label)
-    raised = jumps and not head[DRIFT_LEFT]
-    head[DRIFT_LEFT] = FLAGGED_LABELS if raised else max(0, head[DRIFT_LEFT] - 1)
-    if jumps:
-        device.drift[0] = device.drift[3] = 0.0
-        for expert in range(EXPERTS):
-            device.concepts[STEADY, expert] = device.concepts[NOW, expert]
-    return raised
 
 
 @inner

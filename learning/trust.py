@@ -12,12 +12,15 @@ from .keyed import lean
 from .linear import Floats
 
 BUCKETS = 4096
+# After the buckets' edges come the share of labels that dissent, and the evidence that the whole fleet has changed.
+DISSENT, CHANGE, EDGES = BUCKETS, BUCKETS + 1, BUCKETS + 2
 _HORIZON_LABELS = 20_000
 # A device may give three times an even share of the labels, or a tenth of them, and a few more.
 _TIMES_EVEN, _LEAST_SHARE, _SLACK_LABELS = 3, 0.1, 50
 _EDGE_DECAY, _LYING_EDGE = 0.98, -15.0
 # When more of the labels than this go against the fleet's model, it is the model that is wrong.
 _MOST_DISSENT, _DISSENT_RATE = 0.25, 0.005
+_CHANGE_SLACK, _CHANGE_ALARM = 0.03, 60.0
 
 
 def within_share(taken: Floats, buckets: NDArray[np.int64]) -> list[bool]:
@@ -38,9 +41,20 @@ def within_share(taken: Floats, buckets: NDArray[np.int64]) -> list[bool]:
 def believes(edges: Floats, bucket: int, predicted: float, prior: float) -> bool:
     """Whether to learn a label to which the fleet's model gave `predicted`.
 
-    `edges` holds how far that model has lately beaten the prior on each bucket, and last, the share of dissent.
+    `edges` holds how far that model has lately beaten the prior on each bucket.
     """
-    edges[bucket] = _EDGE_DECAY * edges[bucket] + math.log((predicted + 0.01) / (prior + 0.01))
+    edge = math.log((predicted + 0.01) / (prior + 0.01))
+    edges[bucket] = _EDGE_DECAY * edges[bucket] + edge
     dissents = edges[bucket] < _LYING_EDGE
-    edges[BUCKETS] += _DISSENT_RATE * (dissents - edges[BUCKETS])
-    return not dissents or edges[BUCKETS] > _MOST_DISSENT
+    edges[DISSENT] += _DISSENT_RATE * (dissents - edges[DISSENT])
+    believed = not dissents or edges[DISSENT] > _MOST_DISSENT
+    if believed:
+        edges[CHANGE] = max(0.0, edges[CHANGE] - edge - _CHANGE_SLACK)
+    return believed
+
+
+def has_changed(edges: Floats) -> bool:
+    """Whether the fleet's model has been doing worse than the prior. Says so once."""
+    changed = bool(edges[CHANGE] > _CHANGE_ALARM)
+    edges[CHANGE] *= not changed
+    return changed

@@ -47,6 +47,12 @@ class Vocabulary:
         self.arrays = {name: take_rows(array, sources) for name, array in self.arrays.items()}
 
 
+def rows_of(keys: Keys, wanted: Keys) -> NDArray[np.int64]:
+    """The row of each wanted key, or -1."""
+    places = np.searchsorted(keys, wanted)
+    return np.where(np.append(keys, -1)[places] == wanted, places, -1)
+
+
 def take_rows(array: NDArray[Any], sources: NDArray[np.int64]) -> NDArray[Any]:
     """The rows that `sources` name, with zeros for -1."""
     if not len(array):

@@ -12,7 +12,7 @@ Floats = NDArray[np.float32]
 
 # How many records' worth a score leans on the one above it: a device on its partition, the others on the device.
 _DEVICE_LEAN, _REGION_LEAN, _FAST_LEAN = 30.0, 5.0, 2.0
-_FAST_DECAY, _SHARPNESS = 0.9, 60.0
+_FAST_DECAY, _FAST_SHARE, _SHARPNESS = 0.9, 2 / 3, 45.0
 
 
 @lean
@@ -37,15 +37,15 @@ def score_models(
     place, recency, total = table.sizes[NEXT] - 1, 1.0, _FAST_LEAN + (1 - _FAST_DECAY**records) / (1 - _FAST_DECAY)
     for _ in range(records):
         place += records * (place < 0)
-        weights[place] = 0.5 * recency / total
+        weights[place] = _FAST_SHARE * recency / total
         recency *= _FAST_DECAY
         place -= 1
-    on_device = 0.5 + 0.5 * _FAST_LEAN / total
+    on_device = 1 - _FAST_SHARE + _FAST_SHARE * _FAST_LEAN / total
     for key in keys:
         region = find(table.keys, np.int64(table.sizes[REGIONS]), key)
         if region >= 0:
             count = list_members(table, region, places)
-            share = 0.5 / (len(keys) * (count + _REGION_LEAN))
+            share = (1 - _FAST_SHARE) / (len(keys) * (count + _REGION_LEAN))
             on_device -= share * count
             for member in range(count):
                 weights[places[member]] += np.float32(share)

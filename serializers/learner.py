@@ -8,17 +8,18 @@ from ..errors import CorruptError
 from ..learning import linear
 from ..learning.calibration import INPUTS
 from ..learning.centroids import MOST_CENTROIDS
+from ..learning.discriminant import Moments
 from ..learning.learner import FleetLearner
 from ..learning.options import LearningOptions
-from ..learning.pooled import BAYES, EXPERT_VARIANCE, FIRST_EXPERT, MOST_INPUTS, VARIANCE
+from ..learning.pooled import EXPERT_VARIANCE, FIRST_EXPERT, MOST_INPUTS, STEPPED, VARIANCE
 from ..learning.ranks import MOST_SCALES, SAMPLE
-from ..learning.trust import BUCKETS
+from ..learning.trust import BUCKETS, EDGES
 from ..learning.vocabulary import Vocabulary
 from .classes import class_fields, read_register
 from .frames import Format, Frame
 from .models import MOST_COUNT, prefixed, read_calibration, read_centroids, read_keys, read_scales
 
-LEARNER = Format("the fleet learner's state", b"CSle", 1)
+LEARNER = Format("the fleet learner's state", b"CSle", 1, compressed=True)
 _ROW_BYTES = 1 << 20
 
 
@@ -33,6 +34,7 @@ def dump_learner(learner: FleetLearner) -> dict[bytes, bytes]:
         edges=learner.edges,
         **prefixed("scale", learner.scales),
         **prefixed("centroid", learner.centroids),
+        **prefixed("moment", learner.moments),
         **{f"sample_{name}": a for name, a in ({"keys": samples.keys, "uses": samples.uses} | samples.arrays).items()},
         **{f"input_{name}": a for name, a in ({"keys": inputs.keys, "uses": inputs.uses} | inputs.arrays).items()},
     )
@@ -54,9 +56,20 @@ def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> Fleet
     learner.calibration = read_calibration(frame)
     learner.covariance = frame.array("covariance", np.float64, INPUTS, INPUTS, least=-1, most=1)
     learner.taken = frame.array("taken", np.float32, BUCKETS, least=0, most=MOST_COUNT)
-    learner.edges = frame.array("edges", np.float32, BUCKETS + 1, least=-1000, most=1000)
+    learner.edges = frame.array("edges", np.float32, EDGES, least=-1e4, most=1e4)
     learner.samples, learner.inputs = _read_samples(frame), _read_inputs(frame, classes)
+    learner.moments = _read_moments(frame, classes)
     return learner
+
+
+def _read_moments(frame: Frame, classes: int) -> Moments:
+    size = len(keys := read_keys(frame, "moment_keys", linear.MOST_DIMENSIONS))
+    return Moments(
+        keys,
+        frame.array("moment_counts", np.float64, classes, least=0, most=MOST_COUNT),
+        frame.array("moment_sums", np.float64, size, classes, least=-MOST_COUNT, most=MOST_COUNT),
+        frame.array("moment_products", np.float64, size, size, least=-MOST_COUNT, most=MOST_COUNT),
+    )
 
 
 def _read_samples(frame: Frame) -> Vocabulary:
@@ -72,7 +85,7 @@ def _read_samples(frame: Frame) -> Vocabulary:
 
 def _read_inputs(frame: Frame, classes: int) -> Vocabulary:
     size, most = len(keys := read_keys(frame, "input_keys", MOST_INPUTS)), linear.MOST_WEIGHT
-    cells = frame.array("input_cells", np.float32, size, BAYES, classes, 2, least=-most, most=most)
+    cells = frame.array("input_cells", np.float32, size, STEPPED, classes, 2, least=-most, most=most)
     certainty = cells[..., linear.CERTAINTY]
     sound = (certainty[:, :FIRST_EXPERT] < VARIANCE).all() and ((certainty >= 0) & (certainty < EXPERT_VARIANCE)).all()
     frame.require(sound, "a variance is out of range")
@@ -80,5 +93,5 @@ def _read_inputs(frame: Frame, classes: int) -> Vocabulary:
         keys,
         frame.array("input_uses", np.float32, size, least=0, most=MOST_COUNT),
         cells=cells,
-        counts=frame.array("input_counts", np.float32, size, classes, least=0, most=MOST_COUNT),
+        counts=frame.array("input_counts", np.float32, size, STEPPED, classes, least=0, most=MOST_COUNT),
     )

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..learning import calibration, linear
-from ..learning.centroids import MOST_CENTROIDS, MOST_DIMENSIONS, Centroids
+from ..learning.centroids import MOST_CENTROIDS, Centroids
 from ..learning.classes import MOST_CLASSES
 from ..learning.forest import Forest
 from ..learning.offers import MOST_PEER_INPUTS
@@ -92,7 +92,7 @@ def read_scales(frame: Frame) -> Scales:
 
 
 def read_centroids(frame: Frame, classes: int) -> Centroids:
-    keys = read_keys(frame, "centroid_keys", MOST_DIMENSIONS)
+    keys = read_keys(frame, "centroid_keys", linear.MOST_DIMENSIONS)
     counts = frame.array("centroid_counts", np.float32, None, least=0, most=MOST_COUNT)
     labels = frame.array("centroid_labels", np.uint8, len(counts))
     frame.require(len(counts) <= MOST_CENTROIDS, "it has too many centroids")

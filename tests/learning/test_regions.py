@@ -54,4 +54,4 @@ def test_scores_match_their_definition(seed):
         fast = (recency @ losses + 2 * device) / (recency.sum() + 2)
         scores = np.empty(3, np.float32)
         score_models(regions.table, keys, usual, scores, np.empty(100, np.float32), np.empty(100, np.int32))
-        assert scores == pytest.approx((local + fast) / 2, abs=1e-5)
+        assert scores == pytest.approx((local + 2 * fast) / 3, abs=1e-5)
