@@ -14,17 +14,16 @@ from imblearn.over_sampling import SMOTE
 from numpy.typing import NDArray
 from papers_iusds_published import PUBLISHED, SUMMARY
 from papers_tables import show
-from river.tree import HoeffdingTreeClassifier
 from scipy.stats import rankdata
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
+from collstream import IUSDS, HoeffdingTree
 from collstream.cli.files import read_table
 from collstream.learning.features import encode
 from collstream.learning.forest import train
 from collstream.learning.iusds.sampling import CLEANING_STEPS
-from collstream.library.iusds import IUSDS
 
 ELEVEN = ["breast-cancer", "breast-w", "colic", "credit-g", "diabetes", "hepatitis", "ionosphere", "labor", "sick"]
 ELEVEN += ["sonar", "vote"]
@@ -109,7 +108,7 @@ def _smote(training: Data, test: Data, seed: int) -> NDArray[np.floating]:
 
 
 def _hoeffding(training: Data, test: Data, seed: int) -> NDArray[np.floating]:
-    tree = HoeffdingTreeClassifier(nominal_attributes=list(training.frame.select_dtypes(exclude="number")))
+    tree = HoeffdingTree()
     for place in np.random.default_rng(seed).permutation(len(training.records)):  # Some files are sorted by class.
         tree.learn_one(training.records[place], bool(training.positive[place]))
     return np.array([tree.predict_proba_one(record).get(True, 0.0) for record in test.records])

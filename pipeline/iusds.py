@@ -21,10 +21,10 @@ _RECORD_OVERHEAD_BYTES = 48  # The JSON around its features and label, in a chun
 
 
 class IusdsStage:
-    """A stage over the examples topic."""
+    """A stage over the examples topic. A backtest whose pool has no forest can do without `chunks`."""
 
-    def __init__(self, options: Options, table: Table, tally: Tally) -> None:
-        self._table, self._tally = table, tally
+    def __init__(self, options: Options, table: Table, tally: Tally, chunks: bool = True) -> None:
+        self._table, self._tally, self._chunks = table, tally, chunks
         rows = {key.removeprefix(_LEARNER): value for key, value in table.scan(_LEARNER)}
         self._learner = load_learner(rows, options.learning)
         self._digests = {key: _digest(value) for key, value in rows.items()}
@@ -47,7 +47,7 @@ class IusdsStage:
         if examples:
             self._unpublished = self._unsaved = True
             for (_, features, label, _), passed in zip(examples, self._learner.learn(examples), strict=True):
-                if passed:
+                if passed and self._chunks:
                     size_bytes = len(orjson.dumps((features, label))) + _RECORD_OVERHEAD_BYTES
                     if chunk := self._chunker.add(features, label, size_bytes):
                         self._emit(chunk)

@@ -102,6 +102,14 @@ def test_a_crash_after_any_checkpoint_changes_no_chunk_forest_or_row(seed):
         assert list(crashing.iusds_table.scan(prefix)) == list(steady.iusds_table.scan(prefix))
 
 
+def test_without_chunks_only_the_fleet_model_is_published():
+    both = Both()
+    both.iusds = IusdsStage(Options(), both.iusds_table, both.tally, chunks=False)
+    both.send(plant(0, 100, 0.5))
+    both.checkpoint()
+    assert (both.chunks, [key for key, _ in both.models]) == ([], [b"fleet"])
+
+
 def test_a_checkpoint_writes_only_what_changed():
     both = Both()
     both.send(plant(0, 3000))
