@@ -84,7 +84,7 @@ def _last_values(messages: Iterator[Message], keys: Container[bytes] | None = No
     """A compacted topic as it stands, or only these keys of it."""
     values = {}
     for message in messages:
-        key = message.key()
+        key = message.key() or b""
         if keys is None or key in keys:
             values[key] = message.value()
     return {key: value for key, value in values.items() if value}
