@@ -77,7 +77,8 @@ def _show_device(args: argparse.Namespace, read: Read, partitions: int) -> None:
     if args.json:
         sys.stdout.buffer.write(_json_line(summary | device.details(explanation)))
     else:
-        plain_console().print(*device.report(summary, explanation), sep="\n")
+        console = plain_console()
+        console.print(*device.report(summary, explanation, console.width), sep="\n")
 
 
 def _last_values(messages: Iterator[Message], keys: Container[bytes] | None = None) -> dict[bytes, bytes]:

@@ -26,7 +26,7 @@ def details(explanation: Explanation) -> dict[str, Any]:
     }
 
 
-def report(summary: dict[str, Any], explanation: Explanation) -> Iterator[RenderableType]:
+def report(summary: dict[str, Any], explanation: Explanation, terminal_columns: int) -> Iterator[RenderableType]:
     facts = f": {summary['records']:,} records and {summary['labels']:,} labels; last record {summary['last_record']}"
     yield Text.assemble((printable(summary["device"]), "bold"), facts)
     if summary["labels"]:
@@ -44,22 +44,24 @@ def report(summary: dict[str, Any], explanation: Explanation) -> Iterator[Render
     yield from ("", table)
     if explanation.regions:
         yield "\nEach model's score in each region, out of 100, over the n labelled records there:"
-        yield from _heat_map(explanation.regions, len(explanation.models))
+        yield from _heat_map(explanation.regions, [model.weight for model in explanation.models], terminal_columns)
 
 
-def _heat_map(regions: list[Region], models: int) -> Iterator[Text]:
+def _heat_map(regions: list[Region], weights: list[float], terminal_columns: int) -> Iterator[Text]:
     fullest = sorted(range(len(regions)), key=lambda place: -regions[place].records)[:_MOST_REGIONS]
     shown = [regions[place] for place in sorted(fullest)]
     names = [_name(region) for region in shown]
     width = min(_MOST_NAME_COLUMNS, max(len("region"), *(name.cell_len for name in names)))
+    room = max(1, (terminal_columns - width - 6) // 4)  # A narrow terminal gets the models with the most weight.
+    models = sorted(sorted(range(len(weights)), key=lambda model: -weights[model])[:room])
     # A few regions of one or two records would otherwise stretch the scale, and leave the rest one colour.
     scores = sorted(score for region in shown for score in region.scores)
     low, high = scores[len(scores) // 10], scores[-1]
-    yield Text(f"{'region':{width}}    n " + "".join(f"{f'#{number + 1}':>4}" for number in range(models)), "bold")
+    yield Text(f"{'region':{width}}    n " + "".join(f"{f'#{number + 1}':>4}" for number in models), "bold")
     for line, region in zip(names, shown, strict=True):
         line.truncate(width, overflow="ellipsis", pad=True)
         line.append(f" {region.records:4} ")
-        for score in region.scores:
+        for score in (region.scores[model] for model in models):
             shade = min(max(int(len(_HEAT) * (1 - (high - score) / max(high - low, 0.01))), 0), len(_HEAT) - 1)
             line.append(f"{100 * score:4.0f}", f"#000000 on {_HEAT[shade]}")
         yield line

@@ -6,6 +6,8 @@ import sys
 
 import pytest
 
+from collstream.cli.insight.device import report
+from collstream.learning.explain import Explanation, ModelScore, Region
 from support.kafka import Site, environment, wait_for
 
 ODD = "[bold]ü\x1b[2J"
@@ -62,3 +64,10 @@ def test_an_empty_deployment_lists_nothing_and_loads_no_compiler(site):
     script = "import sys; from collstream.cli.main import main; sys.exit(main(['inspect']) or 'numba' in sys.modules)"
     done = subprocess.run([sys.executable, "-P", "-c", script], env=environment(**site.settings), capture_output=True)
     assert (done.returncode, done.stdout) == (0, b"")
+
+
+def test_a_narrow_heat_map_keeps_the_weightiest_models():
+    models = [ModelScore(f"m{n}", weight, 0.5) for n, weight in enumerate([0.3, 0.1, 0.6])]
+    explanation = Explanation("d", models, {}, False, [Region("heat", "number", "1 to 2", 7, [0.11, 0.22, 0.33])])
+    *_, header, row = report({"device": "d", "records": 1, "labels": 0, "last_record": ""}, explanation, 26)
+    assert (header.plain, row.plain) == ("region         n   #1  #3", "heat 1 to 2    7   11  33")
