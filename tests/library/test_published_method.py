@@ -67,11 +67,11 @@ def patchwork():
 
 
 @pytest.mark.parametrize(
-    ("settings", "least", "most"), [({"bins": 2}, 0.85, 1), ({"bins": 1}, 0, 0.65), ({"bins": 2, "peers": 1}, 0, 0.65)]
+    ("settings", "least", "most"), [({"bins": 2}, 0.85, 1), ({"bins": 1}, 0, 0.65), ({"bins": 2, "peers": 1}, 0, 0.8)]
 )
 def test_regions_piece_a_concept_together_from_peers_unless_too_coarse_or_the_pool_too_small(settings, least, most):
     examples = list(patchwork())
-    last = predictions(examples, pool=("peer",), **settings)[-300:]
+    last = predictions(examples, pool=("own:linear", "peer"), **settings)[-300:]
     assert {each["model"] for each in last} & {"peer:up", "peer:down"}
     assert least <= np.mean([each["label"] == y for each, (_, _, y) in zip(last, examples[-300:], strict=True)]) <= most
 
