@@ -3,6 +3,7 @@
 # confluent-kafka does not declare all of its documented names as exports.
 # pyright: reportPrivateImportUsage=false
 
+import contextlib
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
@@ -43,7 +44,7 @@ class Admin:
         self.client = AdminClient(connection.confluent(), error_cb=self._trouble)
         found = self.client.describe_cluster(request_timeout=TIMEOUT_SECONDS)
         give_up = time.monotonic() + 2  # Long enough for each broker named to be tried.
-        while not wait([found], 0.02).done:
+        while not self._answered(found):
             self.client.poll(0)
             self._trouble.raise_if_refused()
             if self._trouble.all_down and time.monotonic() > give_up:
@@ -55,6 +56,8 @@ class Admin:
 
     def result(self, doing: str, future: Future[Any], *harmless: int) -> Any:
         """The answer to a request, or None if it failed with one of the harmless codes."""
+        while not self._answered(future):
+            self.client.poll(0)
         try:
             return future.result()
         except KafkaException as error:
@@ -63,6 +66,13 @@ class Admin:
             raise failure(doing, error.args[0]) from None
         finally:
             self.client.poll(0)  # Or its log lines pile up.
+
+    def _answered(self, future: Future[Any]) -> bool:
+        """librdkafka asks the broker that its last metadata named, even a dead one. New metadata names another."""
+        if not wait([future], 0.25).done:
+            with contextlib.suppress(KafkaException):
+                self.client.list_topics("__consumer_offsets", timeout=0.25)
+        return future.done()
 
     def describe(self, topics: Iterable[str]) -> dict[str, TopicInfo]:
         """Those of these topics that exist. Asking creates none."""
