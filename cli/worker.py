@@ -27,7 +27,9 @@ def run(args: argparse.Namespace) -> NoReturn:
     signal.signal(signal.SIGTERM, lambda *_: _exit(0))  # Until the worker takes over, there is nothing to save.
     connection, deployment = read_settings(args, Connection), read_settings(args, Deployment)
     settings = read_settings(args, WorkerOptions)
-    options = Options(read_settings(args, LearningOptions), read_settings(args, Layout), read_settings(args, JoinOptions))
+    options = Options(
+        read_settings(args, LearningOptions), read_settings(args, Layout), read_settings(args, JoinOptions)
+    )
     _set_up_logging()
     from ..agents.roles import run_roles  # Faust is slow to load, and --help or a wrong setting should not wait.
 
