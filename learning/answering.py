@@ -1,17 +1,17 @@
-"""From a device's pool to its answer."""
+"""The classes that a device may answer, its memory of its last answer, and its choice."""
+
+import math
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .calibration import PREVIOUS, VOTE, Memo, calibrate, write_input, write_prior
-from .device import FIRST_PEER
 from .linear import Floats
 from .memory import inner
-from .pool import LAST
 
 # What answering changes in a device: the likeliest classes of its last answer, each with its probability in 255ths.
 REMEMBERED, RECENT_BYTES = 3, 6
-_RARE_COUNT = 5.0
+# The balanced objective divides by a class's count and so many more, or one stray label would claim many answers.
+_LEAST_EXTRA, _EXTRA_PER_ROOT = 5.0, 0.25
 
 
 @inner
@@ -35,29 +35,8 @@ def find_prior(
 
 
 @inner
-def calibrated_answer(
-    answers: Floats,
-    shares: Floats,
-    prior: Floats,
-    recent: NDArray[np.uint8],
-    weights: Floats,
-    memo: Memo,
-    answer: Floats,
-) -> None:
-    """`answer` comes in as the vote."""
-    write_prior(memo, prior)
-    write_input(memo, np.int64(VOTE), answer, prior)
-    for model in range(FIRST_PEER):
-        if shares[model] > 0:
-            write_input(memo, model, answers[model], prior)
-    if shares[LAST] > 0:
-        _recall(recent, prior, answer)
-        write_input(memo, np.int64(PREVIOUS), answer, prior)
-    calibrate(weights, memo, answer)
-
-
-@inner
-def _recall(recent: NDArray[np.uint8], prior: Floats, previous: Floats) -> None:
+def recall(recent: NDArray[np.uint8], prior: Floats, previous: Floats) -> None:
+    """The device's previous answer. It carries a run of one label across the records that have none."""
     rest = 1.0
     for rank in range(REMEMBERED):
         rest -= recent[2 * rank + 1] / 255
@@ -81,12 +60,15 @@ def remember(answer: Floats, recent: NDArray[np.uint8]) -> None:
 @inner
 def choose(answer: Floats, counts: Floats, balanced: bool, thresholds: Floats) -> int:
     """The class furthest over its threshold. Failing that, the objective's choice among the classes with none."""
-    best, best_rank, best_merit = -1, -1, 0.0
+    total = 0.0
+    for count in counts:
+        total += count
+    best, best_rank, best_merit, extra = -1, -1, 0.0, max(_LEAST_EXTRA, _EXTRA_PER_ROOT * math.sqrt(total))
     for label in range(len(answer)):
         if thresholds[label] > 0:
             rank, merit = 2 * (answer[label] >= thresholds[label]), answer[label] / thresholds[label]
         else:
-            rank, merit = 1, answer[label] / (counts[label] + _RARE_COUNT) if balanced else answer[label]
+            rank, merit = 1, answer[label] / (counts[label] + extra) if balanced else answer[label]
         if counts[label] > 0 and (rank > best_rank or (rank == best_rank and merit > best_merit)):
             best, best_rank, best_merit = label, rank, merit
     return best

@@ -1,5 +1,7 @@
 """The shared models as one partition sees them: in its own numbering of the classes."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from .calibration import FIRST_WEIGHTS
@@ -7,7 +9,7 @@ from .classes import Classes, device_id
 from .features import Rows
 from .linear import Floats
 from .options import LearningOptions
-from .peers import locate_peers
+from .peers import Peers
 from .pool import BORROWED, CENTROIDS, FOREST, UNKNOWN
 from .pooled import POOLED
 from .ranks import Sparse
@@ -32,7 +34,7 @@ class Borrowing:
         self._fleet_columns = _columns(fleet.classes if fleet else [], classes)
         self._forest_columns = _columns(shared.forest.classes if shared.forest else [], classes)
         self.peer_models = _choose_peers(shared, partition) if options.uses("peer") else []
-        self.peers = locate_peers(self.peer_models, classes)
+        self.peers = _locate_peers(self.peer_models, classes)
 
     def predict(self, rows: Rows, inputs: Sparse) -> Floats:
         """[record, model, class]"""
@@ -53,7 +55,7 @@ def _columns(names: list[str], classes: Classes) -> tuple[list[int] | slice, lis
     """Our numbers and a model's, for the classes that both have."""
     theirs = [column for column, name in enumerate(names) if name in classes.numbers]
     ours = [classes.numbers[names[column]] for column in theirs]
-    return (slice(len(ours)),) * 2 if ours == theirs == list(range(len(ours))) else (ours, theirs)
+    return (slice(len(ours)), slice(len(ours))) if ours == theirs == list(range(len(ours))) else (ours, theirs)
 
 
 def _choose_peers(shared: Shared, partition: int) -> list[PeerModel]:
@@ -62,3 +64,15 @@ def _choose_peers(shared: Shared, partition: int) -> list[PeerModel]:
         slots = sorted(slots, key=lambda slot: hash((device_id(slot), partition)))[:MOST_PEERS]
     by_id = {device_id(shared.peers[slot].device): shared.peers[slot] for slot in slots}
     return [by_id[key] for key in sorted(by_id)]
+
+
+def _locate_peers(models: Sequence[PeerModel], classes: Classes) -> Peers:
+    """`models` are in the order of their devices' ids."""
+    places = [(m.keys.ctypes.data, m.cells.ctypes.data, *m.cells.shape) for m in models]
+    columns = np.zeros((len(models), len(classes.names)), np.uint8)
+    for peer, model in enumerate(models):
+        for column, label in enumerate(model.classes, 1):
+            if (number := classes.numbers.get(label)) is not None:
+                columns[peer, number] = column
+    ids = np.array([device_id(model.device) for model in models], np.int64)
+    return Peers(ids, np.array(places, np.int64).reshape(len(models), 4), columns)

@@ -9,11 +9,28 @@ from .keyed import lean
 from .linear import Floats, softmax
 from .options import MODELS
 
-# The inputs: the pool's models but for peers, then these.
-VOTE, PREVIOUS, PRIOR, INPUTS = len(MODELS), len(MODELS) + 1, len(MODELS) + 2, len(MODELS) + 3
-# About where the weights end up on most fleets.
-FIRST_WEIGHTS = np.array([0.25, 0.1, 0.15, 0.35, 0.12, 0.2, 0.08, 0.05, -0.1, 0.02, 0.45, 0, 0.9], np.float32)
+# Each input's first weight, which is about where it ends up on most fleets. Then two ways in which fleets differ, and
+# in which the weights are quick to move together: devices that disagree, and labels that come in runs.
+_INPUTS = {
+    "fleet:linear": (0.25, -0.25, 0),
+    "fleet:concepts": (0.1, 0.15, 0),
+    "fleet:blend": (0.15, 0.1, 0),
+    "fleet:forest": (0.35, -0.15, 0),
+    "fleet:bayes": (0.12, -0.12, -0.1),
+    "fleet:discriminant": (0.2, -0.15, 0),
+    "fleet:centroids": (0.08, -0.05, 0),
+    "own:linear": (0.05, 0.25, 0),
+    "own:recent": (-0.1, -0.2, -0.3),
+    "own:last": (0.02, 0, 0.3),
+    "vote": (0.45, 0.1, 0),
+    "vote in focus": (0.8, 0, 0),
+    "previous answer": (0, 0, 0.3),
+    "prior": (0.9, 0, 0),
+}
+VOTE, FOCUSED, PREVIOUS, PRIOR, INPUTS = range(len(MODELS), len(_INPUTS) + 1)
+FIRST_WEIGHTS, *_WAYS = np.array(list(_INPUTS.values()), np.float32).T.copy()
 FIRST_VARIANCE, MOST_WEIGHT = 0.03, 20.0
+FIRST_COVARIANCE = FIRST_VARIANCE * np.eye(INPUTS) + sum(np.outer(way, way) for way in _WAYS)
 # A memo holds a record's inputs class by class, in sixteenths. A class that was no possible answer has a prior of 0.
 _PARTS, _FLOOR = 16, 0.03
 _FORGETTING, _LEAST_CURVATURE = 2e-6, 0.15
@@ -21,11 +38,11 @@ Memo = NDArray[np.int8]
 
 
 @lean
-def write_input(memo: Memo, number: int, probabilities: Floats, prior: Floats) -> None:
+def write_input(memo: Memo, number: int, probabilities: Floats, prior: Floats, size: float) -> None:
     for label in range(len(prior)):
         if prior[label] > 0:
             odds = math.log(probabilities[label] / prior[label] + np.float32(_FLOOR))
-            memo[label * INPUTS + number] = min(max(math.floor(odds * _PARTS + 0.5), -127), 127)
+            memo[label * INPUTS + number] = min(max(math.floor(size * odds * _PARTS + 0.5), -127), 127)
 
 
 @lean

@@ -8,10 +8,11 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from .batch import ANSWER, DRIFTED, SKIP, Events, Policy, Results, Scratch
 from .borrowing import Borrowing
 from .calibration import INPUTS
 from .classes import Classes
-from .events import ANSWER, DRIFTED, SKIP, Events, Policy, Results, Scratch, run_events
+from .events import run_events
 from .features import Features, Rows
 from .first_scales import FirstScales
 from .glossary import spell
@@ -28,6 +29,7 @@ from .store import Store
 
 # Of one record. The published method needs the words of a text; the product's own only needs a few.
 MOST_REGIONS, MOST_PUBLISHED_REGIONS = 32, 255
+MOST_TABLE_BYTES = 4_500_000  # So that a device fits in a row under any settings.
 _LABELS_BETWEEN_OFFERS, _MOST_CANDIDATES = 25, 4
 
 
@@ -60,7 +62,9 @@ class Community:
         self.changed_offers: set[int] = set()
         self.open, self.close = self.store.open, self.store.close
         published = options.method == "published"
-        self._most_regions = MOST_PUBLISHED_REGIONS if published else MOST_REGIONS
+        region_bytes = 8 + 8 * -(-options.window // 64)
+        affordable = MOST_TABLE_BYTES // (options.window * region_bytes)
+        self._most_regions = min(MOST_PUBLISHED_REGIONS if published else MOST_REGIONS, affordable)
         self.rules = make_rules(options, self._most_regions + 1) if published else None
         self._deferred: set[str] = set()
         self._candidates: list[int] = []

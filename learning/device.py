@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from .keyed import Keys, lean
+from .keyed import Keys, lean, wide
 from .linear import Floats
 from .memory import array_at, calloc, free, inner
 from .options import MODELS
@@ -15,8 +15,9 @@ from .regions import REGIONS, Table
 
 # The head. Its first numbers are the block's shape, and its last three are the table's sizes.
 WINDOW, SEATS, REGION_ROOM, INPUT_ROOM, COLUMNS, SHAPE = 0, 1, 2, 3, 4, 5
-INPUTS_USED, LESSONS, LAST_COLUMN, DRIFT_LEFT, SIZES, HEAD = 5, 6, 7, 8, 9, 12
+INPUTS_USED, LESSONS, LAST_COLUMN, DRIFT_LEFT, FOCUS_FEATURE, FOCUS, SIZES, HEAD = 5, 6, 7, 8, 9, 10, 11, 14
 DRIFT_NUMBERS = 4
+# A table's models are the pool's, then a peer for each seat, then the experts, which vote only in a focus.
 FIRST_PEER = len(MODELS)
 
 
@@ -55,14 +56,14 @@ def offsets(window: int, seats: int, regions: int, inputs: int, columns: int) ->
         classes,
         labels,
         losses,
-        losses + (FIRST_PEER + seats) * window,
+        losses + (FIRST_PEER + seats + EXPERTS) * window,
     )
 
 
 @inner
 def _shape(address: int) -> tuple[int, int, int, int, int]:
     head = array_at(address, (HEAD,), np.int32)
-    return np.int64(head[0]), np.int64(head[1]), np.int64(head[2]), np.int64(head[3]), np.int64(head[4])
+    return wide(head[0]), wide(head[1]), wide(head[2]), wide(head[3]), wide(head[4])
 
 
 @inner
@@ -95,7 +96,7 @@ def table_at(address: int) -> Table:
         array_at(address + keys, (regions,), np.int64),
         array_at(address + members, (regions, (window + 63) >> 6), np.uint64),
         array_at(address + labels, (window,), np.uint8),
-        array_at(address + losses, (FIRST_PEER + seats, window), np.uint8),
+        array_at(address + losses, (FIRST_PEER + seats + EXPERTS, window), np.uint8),
     )
 
 
@@ -122,7 +123,7 @@ def reshape(old: int, window: int, seats: int, regions: int, inputs: int, column
     head = array_at(new, (HEAD,), np.int32)
     if old:
         before = array_at(old, (HEAD,), np.int32)
-        of, used, width = offsets(*_shape(old)), np.int64(before[INPUTS_USED]), np.int64(before[COLUMNS])
+        of, used, width = offsets(*_shape(old)), wide(before[INPUTS_USED]), wide(before[COLUMNS])
         _copy(new, old, to[0])
         _copy(new + to[3], old + of[3], 8 * used)
         if width == columns:
@@ -131,7 +132,7 @@ def reshape(old: int, window: int, seats: int, regions: int, inputs: int, column
             for row in range(used):
                 # A new class has so far been one of all the others.
                 _copy(new + to[4] + 8 * row * columns, old + of[4] + 8 * row * width, 8 * width)
-                _copy(new + to[4] + 8 * (row * columns + width), old + of[4] + 8 * row * width, np.int64(8))
+                _copy(new + to[4] + 8 * (row * columns + width), old + of[4] + 8 * row * width, wide(8))
         _copy(new + to[5], old + of[5], 4 * width)
         _copy(new + to[6], old + of[6], width)
         if before[WINDOW] == window and before[SEATS] == seats:
@@ -139,7 +140,7 @@ def reshape(old: int, window: int, seats: int, regions: int, inputs: int, column
             _copy(new + to[2], old + of[2], 8 * before[SIZES + REGIONS] * ((window + 63) >> 6))
             _copy(new + to[7], old + of[7], to[9] - to[7])
         else:
-            head[SIZES] = head[SIZES + 1] = head[SIZES + 2] = 0
+            head[FOCUS] = head[SIZES] = head[SIZES + 1] = head[SIZES + 2] = 0
         free(old)
     head[WINDOW], head[SEATS], head[REGION_ROOM], head[INPUT_ROOM], head[COLUMNS] = (
         window,
@@ -154,7 +155,7 @@ def reshape(old: int, window: int, seats: int, regions: int, inputs: int, column
 @lean
 def copy_in(block: NDArray[np.uint8]) -> int:
     address = _allocate(len(block))
-    _copy(address, np.int64(block.ctypes.data), len(block))
+    _copy(address, wide(block.ctypes.data), len(block))
     return address
 
 
@@ -192,5 +193,5 @@ def read_block(block: bytes) -> tuple[Device, Table]:
         view(starts[6], np.uint8, columns),
     )
     keys, members = view(starts[1], np.int64, regions), view(starts[2], np.uint64, regions, (window + 63) >> 6)
-    labels, losses = view(starts[7], np.uint8, window), view(starts[8], np.uint8, FIRST_PEER + seats, window)
+    labels, losses = view(starts[7], np.uint8, window), view(starts[8], np.uint8, FIRST_PEER + seats + EXPERTS, window)
     return device, Table(head[SIZES:], keys, members, labels, losses)

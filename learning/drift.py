@@ -11,7 +11,8 @@ from .pooled import EXPERTS
 FLAGGED_LABELS = 20
 ERROR_EVIDENCE, ERRORS, LABELS, SWITCH_EVIDENCE = range(4)
 _ERROR_ALARM, _ERROR_JUMP, _ERROR_MEMORY = 8.0, 0.3, 200
-_SWITCH_ALARM, _SUSPICION, _STEADY_RATE, _SETTLING_LABELS, _FLOOR = 7.0, 2.0, 0.05, 15, 0.01
+_SWITCH_ALARM, _SWITCH_SLACK, _SUSPICION, _FLOOR = 5.5, 0.02, 2.0, 0.01
+_LEAST_STEADY_RATE, _SETTLING_LABELS = 0.01, 15
 
 
 @inner
@@ -32,12 +33,12 @@ def _concept_switched(watch: Floats, concepts: Floats, experts: Floats, label: i
     for expert in range(EXPERTS):
         now += concepts[NOW, expert] * max(experts[expert, label], 0.0)
         steady += concepts[STEADY, expert] * max(experts[expert, label], 0.0)
-    watch[SWITCH_EVIDENCE] = max(0.0, watch[SWITCH_EVIDENCE] + math.log(now / steady) - 0.02)
+    watch[SWITCH_EVIDENCE] = max(0.0, watch[SWITCH_EVIDENCE] + math.log(now / steady) - _SWITCH_SLACK)
     return watch[SWITCH_EVIDENCE] > _SWITCH_ALARM
 
 
 @inner
-def watch_drift(device: Device, experts: Floats, label: int, wrong: bool) -> bool:
+def watch_drift(device: Device, experts: Floats, expert_shares: Floats, label: int, wrong: bool) -> bool:
     """Call before the device's concepts move. Returns whether a flag is raised."""
     head, watch, concepts = device.head, device.drift, device.concepts
     changed = _errors_rose(watch, wrong) | _concept_switched(watch, concepts, experts, label)
@@ -49,7 +50,7 @@ def watch_drift(device: Device, experts: Floats, label: int, wrong: bool) -> boo
     if settling:
         watch[SWITCH_EVIDENCE] = 0.0
     # While there is doubt, the old concept is kept to compare with.
-    rate = 1.0 if settling else _STEADY_RATE * (watch[SWITCH_EVIDENCE] < _SUSPICION)
+    rate = max(_LEAST_STEADY_RATE, 2 / (head[LESSONS] + 1)) * (watch[SWITCH_EVIDENCE] < _SUSPICION)
     for expert in range(EXPERTS):
-        concepts[STEADY, expert] += rate * (concepts[NOW, expert] - concepts[STEADY, expert])
+        concepts[STEADY, expert] += (1.0 if settling else rate) * (expert_shares[expert] - concepts[STEADY, expert])
     return raised

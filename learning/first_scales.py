@@ -34,5 +34,11 @@ class FirstScales:
 
 
 def _between(rows: Rows, start: int, end: int) -> Rows:
-    first, last = rows.starts[start], rows.starts[end]
-    return Rows(rows.starts[start : end + 1] - first, *(array[first:last] for array in rows[1:]))
+    part = slice(rows.starts[start], rows.starts[end])
+    return Rows(
+        rows.starts[start : end + 1] - part.start,
+        rows.names[part],
+        rows.tokens[part],
+        rows.kinds[part],
+        rows.values[part],
+    )

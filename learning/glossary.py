@@ -7,6 +7,7 @@ from .features import NUMBER, Features, entries, name_hash, token_hash
 from .ranks import SLOPE
 from .regions import region_key
 
+MOST_GLOSSARY_BYTES = 128 << 10
 _MOST_REMEMBERED, _SHOWN_CHARACTERS = 50_000, 60
 # Lines already worked out. Emptied when full, so invented names cannot fill the memory.
 _lines: dict[int, bytes] = {}
@@ -33,9 +34,10 @@ def spell(regions: Iterable[int], features: Features) -> bytes:
 
 
 def tidy(glossary: bytes, keys: Container[int]) -> bytes:
-    """Keep one line for each of these keys."""
+    """Keep one line for each of these keys, and past the limit the newest."""
     lines = dict.fromkeys(glossary.splitlines(keepends=True))
-    return b"".join(line for line in lines if (key := line.partition(b" ")[0]).isdigit() and int(key[:20]) in keys)
+    kept = b"".join(line for line in lines if (key := line.partition(b" ")[0]).isdigit() and int(key[:20]) in keys)
+    return kept if len(kept) <= MOST_GLOSSARY_BYTES else kept[-MOST_GLOSSARY_BYTES:].partition(b"\n")[2]
 
 
 def read(glossary: bytes) -> dict[int, tuple[str, str]]:

@@ -1,6 +1,7 @@
 """Rows under sorted keys: the dictionary of the kernels. It is its own stored form, and has no order to corrupt."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -8,13 +9,15 @@ from numpy.typing import NDArray
 from .jit import compiled
 
 Keys = NDArray[np.int64]
+# Widens a whole number in a kernel, or numba would compile the callee once for each width and each constant.
+wide = cast(Callable[[Any], int], np.int64)
 
 # For kernels that allocate nothing: without reference counts, passing and slicing arrays is free.
 lean = compiled(_nrt=False)
 
 
 @lean
-def find(keys: Keys, used: int, key: int) -> int:
+def find(keys: Keys, used: Any, key: int) -> int:
     """The row of `key` among the first `used`, or -1."""
     row = 0
     while used > 1:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import RefusedError
-from .calibration import FIRST_VARIANCE, FIRST_WEIGHTS, INPUTS, learn_calibration
+from .calibration import FIRST_COVARIANCE, FIRST_WEIGHTS, INPUTS, learn_calibration
 from .centroids import (
     MOST_CENTROIDS,
     Centroids,
@@ -22,7 +22,7 @@ from .classes import MOST_CLASSES, Classes, device_id
 from .discriminant import Moments, follow_inputs, learn_moments, new_moments, solve
 from .features import Features, RowBuilder, Rows
 from .inputs import make_inputs
-from .keyed import Keys, lean
+from .keyed import Keys, lean, wide
 from .linear import CERTAINTY, MOST_DIMENSIONS, Floats, find_rows
 from .options import LearningOptions
 from .pooled import (
@@ -73,7 +73,7 @@ class FleetLearner:
         self.options, self.classes, self.learned = options, Classes(), 0
         self.counts = np.zeros(0, np.float32)
         self.samples, self.scales, self.inputs, self.centroids = new_samples(), NO_SCALES, new_inputs(), new_centroids()
-        self.calibration, self.covariance = FIRST_WEIGHTS.copy(), FIRST_VARIANCE * np.eye(INPUTS)
+        self.calibration, self.covariance = FIRST_WEIGHTS.copy(), FIRST_COVARIANCE.copy()
         self.taken, self.edges = np.zeros(BUCKETS, np.float32), np.zeros(EDGES, np.float32)
         self.moments = new_moments()
 
@@ -113,7 +113,7 @@ class FleetLearner:
         self._fade(math.exp(-len(examples) / _HORIZON_LABELS))
         hints = [example.hint.ljust(HINT_HEAD, b"\0") for example in examples]
         hint_starts, hinted = np.cumsum([0, *map(len, hints)]), np.frombuffer(bytearray().join(hints), np.uint8)
-        shares = hinted[hint_starts[:-1, None] + np.arange(EXPERTS)] / np.float32(255)
+        shares = hinted[hint_starts[:-1, None] + np.arange(EXPERTS)].astype(np.float32) / np.float32(255)
         cells, token_counts = (
             self.inputs.arrays["cells"].reshape(len(self.inputs.keys), -1),
             self.inputs.arrays["counts"],
@@ -158,7 +158,7 @@ class FleetLearner:
         """After a change across the whole fleet, be as ready to learn as a young one."""
         self._fade(min(0.5, _KEPT_AFTER_CHANGE_LABELS / (self.moments.counts.sum() + 1)), with_classes=False)
         self.inputs.arrays["cells"][:, LINEAR, :, CERTAINTY] = 0
-        self.covariance = FIRST_VARIANCE * np.eye(INPUTS)
+        self.covariance = FIRST_COVARIANCE.copy()
 
     def snapshot(self) -> FleetSnapshot:
         counts, weights = self.counts.copy(), publish_weights(self.inputs)
@@ -190,7 +190,7 @@ def _learn_models(
     for count in counts:
         total += count + 1
     for example in range(len(labels)):
-        start, end, label = inputs.starts[example], inputs.starts[example + 1], labels[example]
+        start, end, label = inputs.starts[example], inputs.starts[example + 1], wide(labels[example])
         keys, values = inputs.keys[start:end], inputs.values[start:end]
         find_rows(known, len(known), keys, rows)
         for model in range(STEPPED):
@@ -215,7 +215,7 @@ def _learn_answers(
 ) -> None:
     for example in range(len(starts) - 1):
         start = starts[example] + HINT_HEAD
-        classes, label = (starts[example + 1] - start) // INPUTS, hints[start - 1] & 255
+        classes, label = (starts[example + 1] - start) // INPUTS, wide(hints[start - 1]) & 255
         if label < classes <= MOST_CLASSES:
             memo = hints[start : start + classes * INPUTS]
             learn_calibration(weights, covariance, memo, label, scratch[0, :classes], scratch[1:])

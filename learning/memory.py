@@ -11,7 +11,7 @@ calloc: Any = types.ExternalFunction("calloc", types.int64(types.int64, types.in
 free: Any = types.ExternalFunction("free", types.void(types.int64))
 
 # For kernels that only other kernels call. They compile sooner without a way in from Python, and crash if given one.
-inner = compiled(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+inner = compiled(_nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True, forceinline=True)
 
 
 def _array_at(_typing: Any, address: Any, shape: Any, dtype: Any) -> Any:

@@ -18,6 +18,7 @@ MODELS = (
     "own:recent",
     "own:last",
 )
+MOST_SEATS, MOST_WINDOW = 16, 1000
 
 
 @dataclass(frozen=True)
@@ -35,8 +36,10 @@ class LearningOptions(Settings):
     pool: tuple[str, ...] = setting(
         ("own", "fleet", "peer"), "the models that a device may use", choices=("own", "fleet", "peer", *MODELS)
     )
-    peers: int = setting(4, "peers' models in a device's pool; a better one replaces the worst", least=1, most=16)
-    window: int = setting(100, "labelled records in a device's region table", least=1, most=1000)
+    peers: int = setting(
+        4, "peers' models in a device's pool; a better one replaces the worst", least=1, most=MOST_SEATS
+    )
+    window: int = setting(100, "labelled records in a device's region table", least=1, most=MOST_WINDOW)
     bins: int = setting(8, "regions for each numeric feature; 1 leaves one score for each model", least=1, most=100)
     grid: bool = setting(False, "one region for each combination of values, instead of one for each value")
     method: str = setting(
@@ -44,7 +47,9 @@ class LearningOptions(Settings):
         "how the pool answers: by a calibrated vote, or by Coll-Stream as published",
         choices=("calibrated", "published"),
     )
-    voters: int = setting(1, "published method: how many of the best models vote", least=1, most=26)
+    voters: int = setting(
+        1, "published method: how many of the best models vote", least=1, most=len(MODELS) + MOST_SEATS
+    )
     relevance: str = setting(
         "none",
         "published method: weigh regions by their feature's information gain or chi-squared",

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .device import COLUMNS, INPUTS_USED, LAST_COLUMN, Device
-from .keyed import Keys, find, merge, move_row
+from .keyed import Keys, find, merge, move_row, wide
 from .linear import CERTAINTY, WEIGHT, Floats, find_rows, kalman_step
 from .memory import inner
 
@@ -97,8 +97,8 @@ def learn_own(
     shares: Floats,
 ) -> None:
     """There must be room for the new `keys`. `rows` and `shares` are scratch."""
-    head, column = device.head, np.int64(columns[label])
-    used = head[INPUTS_USED] = merge(device.keys, device.cells, np.int64(head[INPUTS_USED]), keys)
+    head, column = device.head, wide(columns[label])
+    used = head[INPUTS_USED] = merge(device.keys, device.cells, wide(head[INPUTS_USED]), keys)
     find_rows(device.keys, used, keys, rows)
     by_column = shares[: head[COLUMNS]]
     for other in range(len(by_column)):
@@ -106,5 +106,5 @@ def learn_own(
         device.shares[other] = _RECENT_DECAY * device.shares[other] + (other == column)
     for other in range(len(columns)):
         by_column[columns[other]] += predicted[other]
-    kalman_step(device.cells, np.int64(0), rows, values, by_column, column, 1.0, VARIANCE, _DRIFT)
+    kalman_step(device.cells, wide(0), rows, values, by_column, column, 1.0, VARIANCE, _DRIFT)
     head[LAST_COLUMN] = column

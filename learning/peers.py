@@ -1,18 +1,15 @@
 """Other devices' models: a device tries one on its own window before it gives it a seat."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from .classes import Classes, device_id
 from .inputs import BIAS, BIAS_KEY, region_inputs
-from .keyed import Keys, find, lean
+from .keyed import Keys, find, lean, wide
 from .linear import WEIGHT, Floats
 from .memory import array_at, inner
 from .regions import RECORDS, REGIONS, Table, list_members
-from .shared import PeerModel
 
 KEYS_AT, CELLS_AT, ROWS, WIDTH = range(4)
 
@@ -25,18 +22,6 @@ class Peers(NamedTuple):
     columns: NDArray[np.uint8]  # [peer, class]
 
 
-def locate_peers(models: Sequence[PeerModel], classes: Classes) -> Peers:
-    """`models` are in the order of their devices' ids."""
-    places = [(m.keys.ctypes.data, m.cells.ctypes.data, *m.cells.shape) for m in models]
-    columns = np.zeros((len(models), len(classes.names)), np.uint8)
-    for peer, model in enumerate(models):
-        for column, label in enumerate(model.classes, 1):
-            if (number := classes.numbers.get(label)) is not None:
-                columns[peer, number] = column
-    ids = np.array([device_id(model.device) for model in models], np.int64)
-    return Peers(ids, np.array(places, np.int64).reshape(len(models), 4), columns)
-
-
 @inner
 def peer_model(place: Keys) -> tuple[Keys, Floats]:
     keys = array_at(place[KEYS_AT], (place[ROWS],), np.int64)
@@ -46,7 +31,7 @@ def peer_model(place: Keys) -> tuple[Keys, Floats]:
 @lean
 def replay(table: Table, bins: int, keys: Keys, cells: Floats, places: NDArray[np.int32], logits: Floats) -> None:
     """A linear model's `logits[place, column]` for the window, with each number at the middle of its region."""
-    width, bias = cells.shape[1] >> 1, find(keys, len(keys), np.int64(BIAS_KEY))
+    width, bias = cells.shape[1] >> 1, find(keys, len(keys), wide(BIAS_KEY))
     for place in range(table.sizes[RECORDS]):
         for column in range(width):
             logits[place, column] = BIAS * cells[bias, 2 * column + WEIGHT] if bias >= 0 else 0.0

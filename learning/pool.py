@@ -8,10 +8,10 @@ from numpy.typing import NDArray
 from .blend import predict_blend
 from .concepts import BLENDED, NOW, mix_experts
 from .device import FIRST_PEER, INPUTS_USED, LAST_COLUMN, Device
-from .keyed import Keys, find
+from .keyed import Keys, find, wide
 from .linear import Floats
 from .memory import inner
-from .options import MODELS
+from .options import MODELS, MOST_SEATS
 from .own import MOST_OWN_CLASSES, predict_labels, spread_logits, sum_inputs
 from .peers import Peers, peer_model
 from .pooled import BAYES, DISCRIMINANT, EXPERTS, FIRST_EXPERT, LINEAR, POOLED
@@ -23,8 +23,7 @@ CONCEPTS, BLEND, OWN_LINEAR, RECENT, LAST = map(
 CENTROIDS, FOREST, BORROWED = POOLED, POOLED + 1, POOLED + 2
 UNKNOWN = -1.0
 _SOURCES = (LINEAR, -1, -1, FOREST, BAYES, DISCRIMINANT, CENTROIDS)  # In the order of MODELS.
-MOST_SEATS = 16
-MOST_MODELS = FIRST_PEER + MOST_SEATS
+MOST_MODELS = FIRST_PEER + MOST_SEATS + EXPERTS
 
 
 class Pool(NamedTuple):
@@ -67,24 +66,28 @@ def ask_fleet(borrowed: Floats, concepts: Floats, allowed: Floats, pool: Pool) -
     prior, answers, experts = pool.prior, pool.answers, borrowed[FIRST_EXPERT : FIRST_EXPERT + EXPERTS]
     mix_experts(concepts[NOW], experts, answers[CONCEPTS])
     predict_blend(concepts[BLENDED], experts, prior, pool.odds, answers[BLEND])
+    has_experts = complete(answers[CONCEPTS], prior, answers[CONCEPTS])
     for model in range(OWN_LINEAR):
-        if model == BLEND:
-            pool.shares[model] = allowed[model] * (borrowed[LINEAR, 0] != UNKNOWN or pool.shares[CONCEPTS] > 0)
-        else:
-            known = answers[CONCEPTS] if model == CONCEPTS else borrowed[_SOURCES[model]]
-            pool.shares[model] = allowed[model] * complete(known, prior, answers[model])
+        speaks = has_experts if _SOURCES[model] < 0 else complete(borrowed[_SOURCES[model]], prior, answers[model])
+        pool.shares[model] = allowed[model] * speaks
+
+
+@inner
+def ask_experts(experts: Floats, models: int, pool: Pool) -> None:
+    """Each expert by itself, as the last of so many `models`."""
+    for expert in range(EXPERTS):
+        complete(experts[expert], pool.prior, pool.answers[models - EXPERTS + expert])
+        pool.shares[models - EXPERTS + expert] = pool.shares[CONCEPTS]
 
 
 @inner
 def ask_device(device: Device, peers: Peers, keys: Keys, values: Floats, allowed: Floats, pool: Pool) -> None:
     """The device's own models, and the peers in its seats."""
     prior, answers, shares, logits = pool.prior, pool.answers, pool.shares, pool.logits
-    used = np.int64(device.head[INPUTS_USED])
+    used = wide(device.head[INPUTS_USED])
     sum_inputs(device.keys, used, device.cells, keys, values, logits)
     spread_logits(logits, pool.columns, prior, answers[OWN_LINEAR])
-    predict_labels(
-        device.shares, np.int64(device.head[LAST_COLUMN]), pool.columns, prior, answers[RECENT], answers[LAST]
-    )
+    predict_labels(device.shares, wide(device.head[LAST_COLUMN]), pool.columns, prior, answers[RECENT], answers[LAST])
     for model in range(OWN_LINEAR, FIRST_PEER):
         shares[model] = allowed[model] * (used > 0)
     seated = 0

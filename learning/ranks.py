@@ -63,7 +63,7 @@ def _rank(knots: NDArray[np.float64], ranks: NDArray[np.float32], value: float) 
         return 0.0
     # Halves cannot overflow, and the smallest width keeps denormal numbers from dividing by 0.
     part = (value / 2 - knots[below - 1] / 2) / max(knots[below] / 2 - knots[below - 1] / 2, 5e-324)
-    return ranks[below - 1] + min(max(part, 0.0), 1.0) * (ranks[below] - ranks[below - 1])
+    return float(ranks[below - 1] + min(max(part, 0.0), 1.0) * (ranks[below] - ranks[below - 1]))
 
 
 @lean

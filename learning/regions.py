@@ -13,7 +13,7 @@ from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import ArrayLike, NDArray
 
 from .jit import compiled
-from .keyed import Keys, count_missing, find, lean, merge, move_row
+from .keyed import Keys, count_missing, find, lean, merge, move_row, wide
 
 REGIONS, RECORDS, NEXT = 0, 1, 2
 WORST_LOSS = 255
@@ -42,7 +42,7 @@ def list_members(table: Table, region: int, places: NDArray[np.int32]) -> int:
     for word in range(table.members.shape[1]):
         bits = table.members[region, word]
         while bits:
-            places[count] = 64 * word + np.int64(_lowest_bit(bits))
+            places[count] = 64 * word + wide(_lowest_bit(bits))
             bits &= bits - np.uint64(1)
             count += 1
     return count
@@ -56,7 +56,7 @@ def add_record(table: Table, keys: Keys, label: int) -> int:
     """
     place, window = table.sizes[NEXT], len(table.labels)
     word, bit = place >> 6, np.uint64(1) << np.uint64(place & 63)
-    used = np.int64(table.sizes[REGIONS])
+    used = wide(table.sizes[REGIONS])
     if table.sizes[RECORDS] == window:
         kept = 0
         for region in range(used):

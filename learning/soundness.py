@@ -8,6 +8,7 @@ from .concepts import BLENDED, NOW, STEADY
 from .device import (
     COLUMNS,
     DRIFT_LEFT,
+    FOCUS,
     HEAD,
     INPUT_ROOM,
     INPUTS_USED,
@@ -18,14 +19,14 @@ from .device import (
     size_at,
     table_at,
 )
-from .keyed import Keys, lean
+from .drift import FLAGGED_LABELS
+from .focus import FULL_FOCUS
+from .keyed import Keys, lean, wide
 from .linear import CERTAINTY, MOST_WEIGHT, WEIGHT, Floats
 from .memory import array_at, inner
+from .options import MOST_SEATS, MOST_WINDOW
 from .own import MOST_OWN_CLASSES, MOST_OWN_INPUTS, VARIANCE
-from .pool import MOST_SEATS
 from .regions import NEXT, RECORDS, REGIONS, Table
-
-_MOST_WINDOW = 1000
 
 
 @inner
@@ -65,12 +66,13 @@ def is_sound(block: NDArray[np.uint8], classes: int) -> bool:
     """`block` must be aligned, as the start of a bytes object is."""
     if len(block) < 4 * HEAD:
         return False
-    address = np.int64(block.ctypes.data)
+    address = wide(block.ctypes.data)
     head, sound = array_at(address, (HEAD,), np.int32), True
     for number in head:
         sound &= number >= 0
-    sound &= 0 < head[WINDOW] <= _MOST_WINDOW and head[SEATS] <= MOST_SEATS and head[DRIFT_LEFT] <= _MOST_WINDOW
-    sound &= head[LAST_COLUMN] < head[COLUMNS] <= MOST_OWN_CLASSES + 1
+    sound &= 0 < head[WINDOW] <= MOST_WINDOW and head[SEATS] <= MOST_SEATS and head[DRIFT_LEFT] <= FLAGGED_LABELS
+    sound &= head[LAST_COLUMN] < head[COLUMNS] <= MOST_OWN_CLASSES + 1 and (head[COLUMNS] > 1 or not head[INPUTS_USED])
+    sound &= head[FOCUS] <= FULL_FOCUS
     if not (sound and head[INPUTS_USED] <= head[INPUT_ROOM] <= MOST_OWN_INPUTS and size_at(address) == len(block)):
         return False
     device = device_at(address)

@@ -5,9 +5,10 @@ import weakref
 import numpy as np
 
 from .answering import RECENT_BYTES
+from .batch import BYTES, Partition
 from .classes import device_id
 from .device import INPUTS_USED, Device, copy_in, copy_out, read_block, release
-from .events import BYTES, Partition, new_blank
+from .events import new_blank
 from .features import NUMBER
 from .glossary import tidy
 from .keyed import Keys

@@ -16,7 +16,7 @@ from .device import (
     table_at,
 )
 from .features import NUMBER
-from .keyed import Keys, count_missing, find
+from .keyed import Keys, count_missing, find, wide
 from .linear import Floats
 from .memory import inner
 from .own import MOST_OWN_CLASSES, most_inputs, prune, spread_logits
@@ -27,7 +27,7 @@ from .ranks import PAIR, SLOPE
 from .regions import RECORDS, REGIONS, WORST_LOSS, Table
 from .vote import brier_loss
 
-_SLACK_ROWS, _TRIAL_EVERY, _LEAST_TRIAL_RECORDS = 64, 4, 8
+_SLACK_ROWS, _TRIAL_EVERY, _LEAST_TRIAL_RECORDS, _USUAL_MEMORY = 64, 4, 8, 500
 
 
 @inner
@@ -40,15 +40,15 @@ def make_room(address: int, regions: Keys, keys: Keys, label: int, is_new: bool)
     """Returns the device's address, and how many of the record's inputs its own model will learn."""
     device, table = device_at(address), table_at(address)
     head = device.head
-    columns = np.int64(head[COLUMNS]) + (is_new and head[COLUMNS] <= MOST_OWN_CLASSES)
+    columns = wide(head[COLUMNS]) + (is_new and head[COLUMNS] <= MOST_OWN_CLASSES)
     most = most_inputs(columns)
-    taught, used = min(len(keys), most >> 1), np.int64(head[INPUTS_USED])
+    taught, used = min(len(keys), most >> 1), wide(head[INPUTS_USED])
     while keys[taught - 1] >> 60 == PAIR:  # One device sees too few of them twice.
         taught -= 1
     if used + taught > most and used + count_missing(device.keys, used, keys[:taught]) > most:
         used = head[INPUTS_USED] = prune(device.keys, device.cells, used, most - max(taught, most >> 2))
     inputs = used + count_missing(device.keys, used, keys[:taught])
-    region_room = np.int64(table.sizes[REGIONS])
+    region_room = wide(table.sizes[REGIONS])
     region_room += count_missing(table.keys, region_room, regions)
     fits = 0 <= head[INPUT_ROOM] - inputs <= _SLACK_ROWS and 0 <= head[REGION_ROOM] - region_room <= _SLACK_ROWS
     grows = columns > head[COLUMNS]
@@ -64,9 +64,21 @@ def mark_unnamed(device: Device, table: Table, regions: Keys, unnamed: NDArray[n
     """Which regions are of a number, category or word that is new to the device."""
     for at in range(len(regions)):
         if regions[at] >> 60 == NUMBER:
-            unnamed[at] = find(device.keys, np.int64(device.head[INPUTS_USED]), regions[at] | SLOPE) < 0
+            unnamed[at] = find(device.keys, wide(device.head[INPUTS_USED]), regions[at] | SLOPE) < 0
         else:
-            unnamed[at] = find(table.keys, np.int64(table.sizes[REGIONS]), regions[at]) < 0
+            unnamed[at] = find(table.keys, wide(table.sizes[REGIONS]), regions[at]) < 0
+
+
+@inner
+def record_losses(table: Table, place: int, pool: Pool, label: int, published: bool, usual: Floats) -> None:
+    """A model that is absent loses what the prior would have."""
+    for model in range(len(table.losses)):
+        present = pool.shares[model] > 0
+        loss = loss_of(pool.answers[model] if present else pool.prior, label, published)
+        table.losses[model, place] = int(WORST_LOSS * loss + 0.5)
+        if present:
+            usual[1, model] = min(usual[1, model] + 1, _USUAL_MEMORY)
+            usual[0, model] += (loss - usual[0, model]) / (usual[1, model] + 1)
 
 
 @inner
@@ -101,7 +113,7 @@ def try_peer(
     loss, answer = 0, pool.answers[RECENT]
     for place in range(records):
         spread_logits(logits[place], peers.columns[peer], pool.prior, answer)
-        places[place] = int(WORST_LOSS * loss_of(answer, np.int64(table.labels[place]), published) + 0.5)
+        places[place] = int(WORST_LOSS * loss_of(answer, wide(table.labels[place]), published) + 0.5)
         loss += places[place]
     if loss < worst_loss:
         device.peers[worst] = peers.ids[peer]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from .keyed import Keys, find, lean
+from .keyed import Keys, find, lean, wide
 from .regions import NEXT, RECORDS, REGIONS, Table, list_members, weighted_loss
 
 Floats = NDArray[np.float32]
@@ -42,7 +42,7 @@ def score_models(
         place -= 1
     on_device = 1 - _FAST_SHARE + _FAST_SHARE * _FAST_LEAN / total
     for key in keys:
-        region = find(table.keys, np.int64(table.sizes[REGIONS]), key)
+        region = find(table.keys, wide(table.sizes[REGIONS]), key)
         if region >= 0:
             count = list_members(table, region, places)
             share = (1 - _FAST_SHARE) / (len(keys) * (count + _REGION_LEAN))
