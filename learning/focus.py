@@ -37,7 +37,8 @@ def find_focus(table: Table, shares: Floats, places: NDArray[np.int32]) -> tuple
     for place in range(records):
         places[place] = place
     for model in range(len(table.losses)):
-        if shares[model] > 0 and (loss := _loss_at(table, model, places, records)) < overall_loss:
+        loss = _loss_at(table, model, places, records)
+        if shares[model] > 0 and loss < overall_loss:
             overall, overall_loss = model, loss
     best, best_saving, feature, saving = 0, 0.0, -1, 0.0
     for region in range(table.sizes[REGIONS]):
@@ -65,7 +66,8 @@ def weigh_in_focus(
     """Weigh the models by their losses in the record's region of `feature`. False if the window has none there."""
     count = 0
     for key in regions:
-        if key >> 32 == feature and (region := find(table.keys, wide(table.sizes[REGIONS]), key)) >= 0:
+        region = find(table.keys, wide(table.sizes[REGIONS]), key) if key >> 32 == feature else -1
+        if region >= 0:
             count = list_members(table, region, places)
     least, total = math.inf, 0.0
     for model in range(len(weights)):

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .features import NUMBER, WORD, Rows
-from .keyed import Keys, find, lean
+from .keyed import Keys, find, lean, wide
 from .regions import region_key
 from .vocabulary import Vocabulary
 
@@ -105,7 +105,7 @@ def _rank_rows(
         for entry in range(row_starts[row], row_starts[row + 1]):
             keys[end], values[end] = row_keys[entry], 1.0
             if keys[end] >> 60 == NUMBER:
-                scale = find(scaled, len(scaled), keys[end])
+                scale = find(scaled, len(scaled), wide(keys[end]))
                 if scale < 0:
                     continue
                 values[end] = _rank(knots[scale], ranks[scale], numbers[entry])
