@@ -29,6 +29,7 @@ class Reader:
         starts = partitions if isinstance(partitions, Mapping) else dict.fromkeys(partitions, OFFSET_BEGINNING)
         self._topic, self._trouble = topic, Trouble(connection)
         self.unread = set(starts)  # The partitions whose end has not yet been seen.
+        self._ends: dict[int, int] = {}
         config = {
             "group.id": deployment.group("reader"),  # The client wants one. It is never joined or committed to.
             "enable.auto.commit": False,
@@ -56,7 +57,20 @@ class Reader:
                 raise failure(f"read topic {self._topic}", error)
             else:
                 self._trouble(error)
+        if self.unread:
+            for partition, offset in {message.partition(): message.offset() for message in messages}.items():
+                if partition in self.unread and offset is not None and offset + 1 >= self._end(partition):
+                    self.unread.discard(partition)
         return messages
+
+    def _end(self, partition: int) -> float:
+        """Where it ended when first read. The client reports an end only after a pause, which a busy one never has."""
+        if partition not in self._ends:
+            _, end = self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)
+            if end <= 0:
+                return math.inf
+            self._ends[partition] = end
+        return self._ends[partition]
 
     def to_end(self) -> Iterator[Message]:
         """Every message up to each partition's end, which is its first transaction that is still open."""
