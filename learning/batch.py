@@ -26,7 +26,7 @@ class Events(NamedTuple):
 class Results(NamedTuple):
     probabilities: Floats
     answers: NDArray[np.int32]
-    models: NDArray[np.int32]  # The one with the most weight; from FIRST_PEER on, in the order of `Peers`.
+    models: NDArray[np.int32]  # The one with the most weight; from FIRST_PEER on, in the order of `Peers`; or -1.
     drift: NDArray[np.bool_]
     memos: NDArray[np.int8]
     expert_shares: Floats

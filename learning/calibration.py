@@ -25,12 +25,14 @@ _INPUTS = {
     "vote": (0.45, 0.1, 0),
     "vote in focus": (0.8, 0, 0),
     "previous answer": (0, 0, 0.3),
-    "prior": (0.9, 0, 0),
+    "prior": (1, 0, 0),
 }
 VOTE, FOCUSED, PREVIOUS, PRIOR, INPUTS = range(len(MODELS), len(_INPUTS) + 1)
 FIRST_WEIGHTS, *_WAYS = np.array(list(_INPUTS.values()), np.float32).T.copy()
 FIRST_VARIANCE, MOST_WEIGHT = 0.03, 20.0
 FIRST_COVARIANCE = FIRST_VARIANCE * np.eye(INPUTS) + sum(np.outer(way, way) for way in _WAYS)
+# While classes are even, nothing holds the prior's weight, and a new rare one would then be far too likely.
+FIRST_COVARIANCE[PRIOR, PRIOR] /= 10
 # A memo holds a record's inputs class by class, in sixteenths. A class that was no possible answer has a prior of 0.
 _PARTS, _FLOOR = 16, 0.03
 _FORGETTING, _LEAST_CURVATURE = 2e-6, 0.15

@@ -85,7 +85,7 @@ class Community:
         classes, thresholds = borrowing.classes, options.class_thresholds()
         if more := classes - len(store.arrays.counts):
             store.arrays = store.arrays._replace(counts=np.append(store.arrays.counts, np.zeros(more, np.float32)))
-        self._names = [*MODELS, *(f"peer:{model.device}" for model in borrowing.peer_models)]
+        self._names = [*MODELS, *(f"peer:{model.device}" for model in borrowing.peer_models), "fleet:prior"]
         self._policy = Policy(
             options.window,
             options.peers,
@@ -126,7 +126,7 @@ class Community:
         results = Results(
             np.zeros((count, borrowing.classes), np.float32),
             np.full(count, -1, np.int32),
-            np.zeros(count, np.int32),
+            np.full(count, -1, np.int32),
             np.zeros(count, np.bool_),
             np.zeros((count, max(1, borrowing.classes) * INPUTS), np.int8),
             np.zeros((count, EXPERTS), np.float32),

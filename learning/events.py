@@ -62,7 +62,7 @@ def new_blank(window: int, seats: int) -> int:
 def _vote(
     table: Table, regions: Keys, usual: Floats, pool: Pool, rules: Rules | None, scratch: Scratch, vote: Floats
 ) -> int:
-    """Returns the model with the most weight."""
+    """Returns the model with the most weight, or -1 if none has anything to say."""
     voters = len(table.losses) - EXPERTS
     scores, weights = scratch.by_model[0, :voters], scratch.by_model[1, :voters]
     if rules is None:
@@ -75,7 +75,7 @@ def _vote(
     if rules is not None:  # noqa: SIM102 (numba drops the branch only if this is its whole test)
         if weights[best] > 0:
             published_vote(pool.answers, weights, rules, vote)
-    return best
+    return best if weights[best] > 0 else -1
 
 
 @inner

@@ -34,6 +34,7 @@ from .pooled import (
     UNIT,
     learn_stepped,
     make_room,
+    most_tokens,
     new_inputs,
     predict_stepped,
     publish_weights,
@@ -66,6 +67,7 @@ class _Models(NamedTuple):
     token_counts: Floats
     centroids: Centroids
     moments: Moments
+    most_counted: float
 
 
 class FleetLearner:
@@ -118,7 +120,9 @@ class FleetLearner:
             self.inputs.arrays["cells"].reshape(len(self.inputs.keys), -1),
             self.inputs.arrays["counts"],
         )
-        models = _Models(self.counts, self.inputs.keys, cells, token_counts, self.centroids, self.moments)
+        models = _Models(
+            self.counts, self.inputs.keys, cells, token_counts, self.centroids, self.moments, most_tokens(self.inputs)
+        )
         believed, scratch = np.zeros(len(examples), np.bool_), np.empty((3, _SCRATCH_WIDTH), np.float32)
         _learn_models(
             inputs,
@@ -161,7 +165,7 @@ class FleetLearner:
         self.covariance = FIRST_COVARIANCE.copy()
 
     def snapshot(self) -> FleetSnapshot:
-        counts, weights = self.counts.copy(), publish_weights(self.inputs)
+        counts, weights = self.counts.copy(), publish_weights(self.inputs, float(self.moments.counts.sum()))
         counts[[number for number in self.classes.doubtful() if number < len(counts)]] = 0
         if len(counts):
             keys, solved = solve(self.moments)
@@ -185,7 +189,7 @@ def _learn_models(
     scratch: Floats,
     believed: NDArray[np.bool_],
 ) -> None:
-    counts, known, cells, token_counts, centroids, moments = models
+    counts, known, cells, token_counts, centroids, moments, most_counted = models
     answer, total = scratch[0, : len(counts)], 0.0
     for count in counts:
         total += count + 1
@@ -201,7 +205,7 @@ def _learn_models(
                     believed[example] = believes(edges, buckets[example], answer[label], (counts[label] + 1) / total)
                 # A device that disagrees with the rest may just have another concept, so the experts hear it.
                 if believed[example] or model != LINEAR:
-                    learn_stepped(cells, token_counts, model, rows, keys, values, answer, label, share)
+                    learn_stepped(cells, token_counts, model, rows, keys, values, answer, label, share, most_counted)
         if believed[example]:
             counts[label] += 1
             total += 1

@@ -65,6 +65,8 @@ class LearningOptions(Settings):
         self.class_thresholds()
         if not self.pool:
             raise CollstreamError("COLLSTREAM_POOL must name at least one model")
+        if self.uses("peer") and not self.uses("own:linear"):
+            raise CollstreamError("COLLSTREAM_POOL needs own:linear beside peer, since that is what peers share")
         selects = self.select_features or self.select_threshold
         if selects and self.relevance == "none":
             raise CollstreamError("selecting features needs COLLSTREAM_RELEVANCE=gain or chi2")

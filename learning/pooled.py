@@ -26,6 +26,9 @@ VARIANCE, EXPERT_VARIANCE = 0.1, 0.5
 _DRIFT, _EXPERT_DRIFT = 0.00005, 0.002
 # Counting learns a word sooner than steps do, so an expert's weight for one is part of each.
 _WORD_BY_STEPS, _WORD_BY_COUNTS = 0.75, 0.15
+_TIMES_USUAL_TOKENS = 8
+# For Bayes a class starts from this many records of the whole fleet, so a new one is not ruled out by every token.
+_BAYES_LEAN_RECORDS = 3
 
 
 def new_inputs() -> Vocabulary:
@@ -68,31 +71,46 @@ def learn_stepped(
     answer: Floats,
     label: int,
     share: float,
+    most_counted: float,
 ) -> None:
     """Learn from a `share` of an example, to which the model gave `answer`."""
     variance, drift = (VARIANCE, _DRIFT) if model == LINEAR else (EXPERT_VARIANCE, _EXPERT_DRIFT)
     kalman_step(cells, model * len(answer), rows, values, answer, label, share, variance, drift)
     for entry in range(len(keys)):
         if rows[entry] >= 0 and is_token(keys[entry]):
-            token_counts[rows[entry], model, label] += share
+            token_counts[rows[entry], model, label] += share * min(1.0, most_counted / len(keys))
 
 
-def publish_weights(vocabulary: Vocabulary) -> NDArray[np.int16]:
+def most_tokens(vocabulary: Vocabulary) -> float:
+    """What one record may add to the counts, or a very wide one would make every other token of its class rare."""
+    # A record's vote is split among its inputs, so the bias's share gives their harmonic mean.
+    return _TIMES_USUAL_TOKENS * float(vocabulary.uses.sum() / max(vocabulary.uses[0], 1e-9))
+
+
+def publish_weights(vocabulary: Vocabulary, labels: float) -> NDArray[np.int16]:
     """[input, model, class], with the discriminant's left at 0."""
     cells, counts = vocabulary.arrays["cells"], vocabulary.arrays["counts"]
     weights, totals = np.zeros((len(cells), POOLED, counts.shape[2]), np.int16), counts.sum(axis=0) + 1
+    borrowed, everything = _BAYES_LEAN_RECORDS / max(labels, 1.0), totals.sum(axis=1, keepdims=True)
+    totals[LINEAR] += borrowed * everything[LINEAR]
     # Makes the classes' counts comparable, with half a count of smoothing.
-    scales = 2 * totals.sum(axis=1, keepdims=True) / (totals * counts.shape[2])
-    _publish_weights(vocabulary.keys, cells, counts, scales, weights)
+    scales = 2 * everything / (totals * counts.shape[2])
+    _publish_weights(vocabulary.keys, cells, counts, scales, borrowed, weights)
     return weights
 
 
 @lean
-def _publish_weights(keys: Keys, cells: Floats, counts: Floats, scales: Floats, weights: NDArray[np.int16]) -> None:
+def _publish_weights(
+    keys: Keys, cells: Floats, counts: Floats, scales: Floats, borrowed: float, weights: NDArray[np.int16]
+) -> None:
     for row in range(len(keys)):
+        background = 0.0
+        for count in counts[row, LINEAR]:
+            background += borrowed * count
         for model in range(STEPPED):
             for label in range(scales.shape[1]):
-                weight, count = float(cells[row, model, label, WEIGHT]), counts[row, model, label]
+                weight = float(cells[row, model, label, WEIGHT])
+                count = counts[row, model, label] + background * (model == LINEAR)
                 evidence = min(math.log1p(count * scales[model, label]), MOST_WEIGHT) if count > 0 else 0.0
                 if model == LINEAR:
                     weights[row, BAYES, label] = int(evidence * UNIT + 0.5)

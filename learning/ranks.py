@@ -154,7 +154,8 @@ def _sample(
                 counts[row, SEEN] = counts[row, STRAYS] = 0
         seen = counts[row, SEEN]
         place = seen if seen < SAMPLE else int(draws[entry] * min(seen + 1, SAMPLE / _LEAST_REPLACEMENT))
-        if place < SAMPLE:
+        # A run of strays stays out, or it would stretch the range that is to find it.
+        if place < SAMPLE and counts[row, STRAYS] < _STRAYS_OF_A_CHANGE // 8:
             values[row, place] = numbers[entry]
         counts[row, SEEN] = min(seen + 1, 1 << 20)
 

@@ -62,7 +62,7 @@ def count_classes(table: Table, tallies: Tallies) -> int:
 def window_relevance(table: Table, first: int, end: int, measure: int, classes: int, tallies: Tallies) -> float:
     """Of the feature whose values are the regions from `first` to `end`. Lying in none of them is one more value."""
     in_window, in_region, elsewhere, places = tallies
-    records = outside = np.int64(table.sizes[RECORDS])
+    records = outside = float(table.sizes[RECORDS])
     score = 0.0
     for label in range(classes):
         elsewhere[label] = in_window[label]
@@ -72,7 +72,7 @@ def window_relevance(table: Table, first: int, end: int, measure: int, classes: 
         for place in places[:count]:
             in_region[table.labels[place]] += 1
         for place in places[:count]:
-            label = table.labels[place]
+            label = int(table.labels[place])
             score += _cell(in_region[label], count, in_window[label], records, measure)
             elsewhere[label] -= in_region[label]
             in_region[label] = 0

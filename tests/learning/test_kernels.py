@@ -1,0 +1,122 @@
+"""Kernels against plain references."""
+
+import numpy as np
+import pytest
+
+from collstream.learning.discriminant import solve
+from collstream.learning.features import encode
+from collstream.learning.inputs import make_inputs
+from collstream.learning.keyed import find, merge
+from collstream.learning.learner import Example, FleetLearner
+from collstream.learning.linear import kalman_step
+from collstream.learning.options import LearningOptions
+from collstream.learning.pooled import LINEAR, UNIT
+from collstream.learning.ranks import PAIR, make_scales, new_samples, rank_rows, sample_rows
+from collstream.learning.trust import BUCKETS, within_share
+from collstream.learning.vocabulary import rows_of
+
+
+def test_sorted_rows_behave_as_a_dictionary():
+    rng, keys, rows, used, plain = np.random.default_rng(0), np.zeros(99, np.int64), np.ones((99, 2), np.float32), 0, {}
+    for step in range(40):
+        wanted = np.unique(rng.integers(99, size=rng.integers(6)))
+        used = merge(keys, rows, used, wanted)
+        for key in wanted.tolist():
+            rows[find(keys, used, key)] += step
+            plain[key] = plain.get(key, 0) + step
+        assert list(zip(keys[:used], rows[:used, 1], strict=True)) == sorted(plain.items())
+        assert find(keys, used, 100) == find(keys, used, -1) == -1
+
+
+def ranks(values, probes):
+    samples = new_samples()
+    for at in range(0, len(values), 50):
+        sample_rows(samples, encode({"x": value} for value in values[at : at + 50]), np.random.default_rng(at))
+        scales = make_scales(samples)
+    return rank_rows(encode({"x": probe} for probe in probes), scales).values
+
+
+def test_a_rank_is_the_share_of_values_below_whatever_came_first():
+    values = [1e308, -1e308, *np.random.default_rng(0).random(2000).tolist()]
+    assert ranks(values, [-5, 0.1, 0.5, 0.9, 5]) == pytest.approx([0, 0.1, 0.5, 0.9, 1], abs=0.06)
+
+
+def test_equal_values_share_their_middle_rank():
+    assert ranks([0, 0, 0, 1] * 50, [0, 1]) == pytest.approx([0.375, 0.875])
+
+
+def test_ranks_follow_a_change_of_unit_within_a_few_hundred_values():
+    values = np.random.default_rng(0).random(20_300) + 20
+    values[20_000:] = values[20_000:] * 1.8 + 32
+    assert ranks(values.tolist(), [20.2 * 1.8 + 32, 20.8 * 1.8 + 32]) == pytest.approx([0.2, 0.8], abs=0.08)
+
+
+def test_a_text_has_its_words_and_their_pairs_in_order():
+    rows = encode([{"a": "not good at all", "b": "good not"}, {"a": "good not"}, {"a": "not good"}])
+    ranked = rank_rows(rows, make_scales(new_samples()))
+    parts = np.split(ranked.keys, ranked.starts[1:-1])
+    assert all((np.diff(keys) > 0).all() for keys in parts)
+    first, swapped, same = (set(keys[keys >> 60 == PAIR].tolist()) for keys in parts)
+    assert len(first) == 4 and same <= first and not swapped & first
+
+
+def test_the_kalman_step():
+    rng = np.random.default_rng(0)
+    cells = (rng.random((5, 3, 2)) / 20).astype(np.float32)
+    x, p, weights, variances = rng.random((5, 1)), np.array([0.2, 0.7, 0.1]), cells[..., 0].copy(), 0.1 - cells[..., 1]
+    curvature = 0.5 * p * (1 - p)
+    gain = 1 / (1 + curvature * (variances * x**2).sum(axis=0))
+    shrunk = variances - (variances * x) ** 2 * curvature * gain
+    kalman_step(
+        cells.reshape(5, 6), 0, np.arange(5), x[:, 0].astype(np.float32), p.astype(np.float32), 2, 0.5, 0.1, 0.01
+    )
+    assert cells[..., 0] == pytest.approx(weights + variances * x * 0.5 * gain * ([0, 0, 1] - p), abs=1e-6)
+    assert 0.1 - cells[..., 1] == pytest.approx(shrunk + 0.005 * (0.1 - shrunk), abs=1e-6)
+
+
+@pytest.fixture(scope="module")
+def taught():
+    """Two numbers that are almost one, and a label that hangs on their difference."""
+    rng, learner = np.random.default_rng(0), FleetLearner(LearningOptions())
+    common, gaps = rng.normal(size=(2, 500))
+    records = [
+        {"a": a, "b": a + gap / 4, "c": "xy"[a > 0]} for a, gap in zip(common.tolist(), gaps.tolist(), strict=True)
+    ]
+    learner.learn([Example("pump", x, str(gap > 0), b"") for x, gap in zip(records, gaps, strict=True)])
+    return learner, make_inputs(rank_rows(encode(records), learner.scales))
+
+
+def test_the_discriminant_is_fishers(taught):
+    _, counts, sums, products = moments = taught[0].moments
+    scatter = products + np.tril(products, -1).T - sums / counts @ sums.T
+    wanted = np.linalg.solve(scatter + (8 + 0.02 * counts.sum()) * np.eye(len(sums)), np.diff(sums / counts)[:, 0])
+    found = np.diff(solve(moments)[1][1:])[:, 0]
+    assert found[:2] / np.abs(found[0]) == pytest.approx(wanted[:2] / np.abs(wanted[0]), abs=0.02)
+
+
+def test_a_snapshot_answers_by_softmax_over_its_weights(taught):
+    snapshot, inputs = taught[0].snapshot(), taught[1]
+    rows = rows_of(snapshot.keys, inputs.keys)
+    terms = snapshot.weights[rows, LINEAR] / UNIT * (inputs.values * (rows >= 0))[:, None]
+    odds = np.exp(np.add.reduceat(terms, inputs.starts[:-1])) * (snapshot.counts + 1)
+    assert snapshot.predict_pooled(inputs)[:, LINEAR] == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
+
+
+def test_centroids_vote_by_closeness_and_none_is_a_record(taught):
+    snapshot, inputs = taught[0].snapshot(), taught[1]
+    keys, centres, labels, counts, spread = snapshot.centroids
+    points = inputs.values[np.isin(inputs.keys, keys)].reshape(-1, 2, 1)
+    distances = ((points - centres) ** 2).sum(axis=1)
+    votes = counts * np.exp(-(2**0.5) * (distances - distances.min(1, keepdims=True)) / (spread + 0.01))
+    found = snapshot.predict_centroids(inputs)
+    assert found[:, 1] / found.sum(1) == pytest.approx(votes[:, labels == 1].sum(1) / votes.sum(1), abs=0.1)
+    assert counts.min() > 1.5
+
+
+def test_a_flood_is_held_to_its_share_but_a_lone_device_is_not():
+    buckets = np.array([0 if number % 10 else 1 + number // 10 % 50 for number in range(20_000)])
+    taken = np.zeros(BUCKETS, np.float32)
+    kept = np.concatenate([within_share(taken, part) for part in np.split(buckets, 100)])
+    assert kept[buckets > 0].all()
+    assert (buckets[kept][500:] == 0).mean() < 0.15
+    assert all(within_share(np.zeros(BUCKETS, np.float32), np.zeros(5000, np.int64)))

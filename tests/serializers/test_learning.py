@@ -1,0 +1,117 @@
+import contextlib
+import random
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from collstream.errors import CorruptError, NewerVersionError
+from collstream.learning.explain import explain
+from collstream.learning.learner import Example
+from collstream.learning.options import LearningOptions
+from collstream.learning.shared import Shared
+from collstream.serializers.devices import COMMUNITY, LEARNED, dump_community, dump_learned, load_community, load_device
+from collstream.serializers.examples import EXAMPLES, dump_examples, load_examples
+from collstream.serializers.learner import LEARNER, dump_learner, load_learner
+from collstream.serializers.models import FLEET, PEER, dump_model, load_model
+from support.neighbours import Neighbours, readings
+
+GOLDEN = Path(__file__).parents[1] / "golden"
+FORMATS = {
+    "device": LEARNED,
+    "community": COMMUNITY,
+    "fleet": FLEET,
+    "peer": PEER,
+    "learner": LEARNER,
+    "examples": EXAMPLES,
+}
+EXAMPLE = Example("pump-é", {"heat": 0.5, "gps": {"lat": None}}, "ok", b"\x01\x02")
+
+
+def dumps():
+    """The golden files were written from this."""
+    fleet = Neighbours().grow_up(300)
+    return {
+        "device": dump_learned(fleet.community, fleet.slot("pump-0")),
+        "community": dump_community(fleet.community),
+        "fleet": dump_model(fleet.learner.snapshot()),
+        "peer": dump_model(fleet.peers["0"]),
+        "learner": b"".join(dump_learner(fleet.learner).values()),
+        "examples": dump_examples([EXAMPLE])[0],
+    }
+
+
+def golden():
+    return {name: (GOLDEN / f"{name}-1.bin").read_bytes() for name in FORMATS}
+
+
+def restored(stored):
+    fleet = Neighbours()
+    fleet.community = load_community(stored["community"], fleet.options, 0)
+    fleet.community.use(Shared(load_model(stored["fleet"]), None, {"0": load_model(stored["peer"])}))
+    fleet.slots["pump-0"] = load_device(fleet.community, "pump-0", stored["device"], None)
+    fleet.learner = load_learner({b"000": stored["learner"]}, fleet.options)
+    fleet.examples = load_examples(stored["examples"])
+    return fleet
+
+
+@pytest.mark.parametrize("source", [golden, dumps])
+def test_stored_bytes_hold_what_was_learned(source):
+    fleet = restored(source())
+    assert fleet.examples == [EXAMPLE]
+    assert fleet.learner.learned == 300
+    assert sorted(fleet.community.borrowing.shared.peers["0"].classes) == ["fault", "ok"]
+    regions = explain(fleet.community, fleet.slot("pump-0")).regions
+    assert {region.feature for region in regions} == {"heat", "load", "mode", "note"}
+    for _ in range(2):
+        for device in "pump-0", "new":
+            assert [fleet.ask({"heat": heat}, device)[0] for heat in (0.1, 0.95)] == ["ok", "fault"]
+        fleet.share()
+
+
+def test_the_learner_goes_on_the_same_from_its_rows():
+    fleet = Neighbours().grow_up()
+    copy = load_learner(dump_learner(fleet.learner), LearningOptions())
+    fleet.send(readings(300, seed=1))
+    assert copy.learn(fleet.examples) == fleet.learner.learn(fleet.examples)
+    assert dump_learner(copy) == dump_learner(fleet.learner)
+
+
+def test_a_learner_that_has_learned_nothing_can_be_stored_and_published():
+    fleet = Neighbours()
+    fleet.learner = load_learner(dump_learner(fleet.learner), fleet.options)
+    fleet.share()
+    assert fleet.ask({"heat": 1})[0] is None
+
+
+def test_examples_are_cut_into_messages_that_kafka_takes():
+    examples = [EXAMPLE._replace(features={"note": "x" * 200_000, "number": number}) for number in range(20)]
+    messages = dump_examples(examples)
+    assert max(map(len, messages)) < 1_000_000
+    assert [example for message in messages for example in load_examples(message)] == examples
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_a_newer_version_is_told_apart(name):
+    stored = golden()
+    with pytest.raises(NewerVersionError):
+        restored(stored | {name: stored[name][:4] + b"\x09" + stored[name][5:]})
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_damage_under_a_good_checksum_is_refused_or_harmless(name):
+    rng, stored, refused, records = random.Random(0), golden(), 0, list(readings(20, devices=1))
+    for _ in range(150):
+        payload = bytearray(FORMATS[name].open(stored[name]))
+        for _ in range(3):
+            payload[rng.randrange(rng.choice([min(200, len(payload)), len(payload)]))] = rng.choice([0, 1, 127, 255])
+        try:
+            fleet = restored(stored | {name: FORMATS[name].seal(bytes(payload))})
+        except (CorruptError, NewerVersionError):  # A partition's state holds frames of models.
+            refused += 1
+            continue
+        assert all(np.isfinite(list(shares.values())).all() for _, shares, _ in fleet.send(records))
+        with contextlib.suppress(CorruptError):
+            explain(fleet.community, fleet.slot("pump-0"))
+        fleet.share()
+    assert refused

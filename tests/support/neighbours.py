@@ -1,0 +1,82 @@
+"""A community and a fleet learner wired directly, for tests that look inside them."""
+
+import random
+
+import numpy as np
+
+from collstream.learning.community import Community, Lesson
+from collstream.learning.features import encode
+from collstream.learning.forest import train
+from collstream.learning.learner import Example, FleetLearner
+from collstream.learning.options import LearningOptions
+from collstream.learning.shared import Shared
+from collstream.serializers.models import dump_model, load_model
+
+
+def readings(count, seed=0, devices=4, labelled=1.0):
+    """(device, features, label or None). It is a fault when it is hot."""
+    rng = random.Random(seed)
+    for _ in range(count):
+        features = {"heat": rng.random(), "load": rng.random(), "mode": rng.choice("ab")}
+        features["note"] = rng.choice(["fan is noisy", "all is well"])
+        label = "fault" if features["heat"] > 0.7 else "ok"
+        yield f"pump-{rng.randrange(devices)}", features, label if rng.random() < labelled else None
+
+
+class Neighbours:
+    def __init__(self, **settings):
+        self.options = LearningOptions(**settings)
+        self.community, self.learner = Community(self.options, 0), FleetLearner(self.options)
+        self.slots, self.examples, self.peers, self.forest = {}, [], {}, None
+
+    def slot(self, device):
+        if device not in self.slots:
+            self.slots[device] = self.community.open(device)
+        return self.slots[device]
+
+    def send(self, records):
+        """One batch. Returns each record's label, probabilities and model."""
+        slots, features, lessons, asked, taught = [], [], [], [], []
+        for device, record, label in records:
+            asked.append(len(slots))
+            if label is not None:
+                self.community.admit(device, label)
+                lessons.append(Lesson(len(slots) + 1, label, len(slots)))
+                taught.append((device, record, label))
+            slots += [self.slot(device)] * (1 + (label is not None))
+            features += [record] * (1 + (label is not None))
+        outcome = self.community.step(np.array(slots, np.int32), encode(features), features, lessons)
+        self.examples += [Example(*example, hint) for example, hint in zip(taught, outcome.hints, strict=True)]
+        names = [*outcome.classes, None]
+        return [
+            (
+                names[outcome.answers[event]],
+                {name: p for name, p in zip(names, outcome.probabilities[event].tolist(), strict=False) if p},
+                outcome.models[event],
+            )
+            for event in asked
+        ]
+
+    def ask(self, features, device="pump-0"):
+        return self.send([(device, features, None)])[0]
+
+    def share(self):
+        """Models travel as bytes, as they do on the topic."""
+        self.learner.learn(self.examples)
+        self.examples = []
+        self.peers |= {
+            str(slot): model and load_model(dump_model(model)) for slot, model in self.community.offers().items()
+        }
+        peers = {slot: model for slot, model in self.peers.items() if model}
+        self.community.use(Shared(load_model(dump_model(self.learner.snapshot())), self.forest, peers))
+
+    def grow_up(self, count=600, seed=0):
+        records = list(readings(count, seed))
+        labels = np.array([label == "ok" for *_, label in records], np.int32)
+        self.forest = train(
+            encode(r for _, r, _ in records), labels, {"fault": count - labels.sum(), "ok": labels.sum()}
+        )
+        for at in range(0, count, 50):
+            self.send(records[at : at + 50])
+            self.share()
+        return self
