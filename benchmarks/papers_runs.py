@@ -71,7 +71,8 @@ def run_tables(name: str, seed: int, data: Path) -> dict[str, Run]:
     whole = pairs(trial)
     # Table 1 has the last concept in the pool for the generated streams, and not for the text.
     pool, other = (whole, whole[:-2]) if name in GENERATED else (whole[:-2], whole)
-    models = methods(pool, seed, name == "sea", () if name in GENERATED else telling_words(name, data)) | {"other pool": device(other)}
+    words = () if name in GENERATED else telling_words(name, data)
+    models = methods(pool, seed, name == "sea", words) | {"other pool": device(other)}
     for variation, settings in VARIATIONS.items():
         if seed < VARIATION_SEEDS and (name in GENERATED or variation != "grid"):
             models[variation] = device(pool, **settings)

@@ -156,7 +156,9 @@ class Fleet:
 
     def _prediction(self, answer: bytes) -> Prediction:
         body = orjson.loads(answer)
-        shares: dict[Label, float] = {self._labels.get(text, text): share for text, share in body["probabilities"].items()}
+        shares: dict[Label, float] = {
+            self._labels.get(text, text): share for text, share in body["probabilities"].items()
+        }
         return Prediction(
             self._labels.get(body["label"], body["label"]), shares, body["model"], bool(body.get("drift"))
         )
