@@ -11,7 +11,7 @@ from .memory import inner
 # What answering changes in a device: the likeliest classes of its last answer, each with its probability in 255ths.
 REMEMBERED, RECENT_BYTES = 3, 6
 # The balanced objective divides by a class's count and so many more, or one stray label would claim many answers.
-_LEAST_EXTRA, _EXTRA_PER_ROOT = 5.0, 0.25
+_LEAST_EXTRA, _EXTRA_PER_ROOT = 1.0, 0.25
 
 
 @inner

@@ -39,6 +39,11 @@ _FORGETTING, _LEAST_CURVATURE = 2e-6, 0.15
 Memo = NDArray[np.int8]
 
 
+def covariance_granted(labels: int) -> NDArray[np.float64]:
+    """How much of the first covariance a fleet has had by then. Its first hundred labels would only fit noise."""
+    return FIRST_COVARIANCE * np.interp(labels, (100, 300), (0.1, 1))
+
+
 @lean
 def write_input(memo: Memo, number: int, probabilities: Floats, prior: Floats, size: float) -> None:
     for label in range(len(prior)):

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import RefusedError
-from .calibration import FIRST_COVARIANCE, FIRST_WEIGHTS, INPUTS, learn_calibration
+from .calibration import FIRST_COVARIANCE, FIRST_WEIGHTS, INPUTS, covariance_granted, learn_calibration
 from .centroids import (
     MOST_CENTROIDS,
     Centroids,
@@ -75,7 +75,7 @@ class FleetLearner:
         self.options, self.classes, self.learned = options, Classes(), 0
         self.counts = np.zeros(0, np.float32)
         self.samples, self.scales, self.inputs, self.centroids = new_samples(), NO_SCALES, new_inputs(), new_centroids()
-        self.calibration, self.covariance = FIRST_WEIGHTS.copy(), FIRST_COVARIANCE.copy()
+        self.calibration, self.covariance = FIRST_WEIGHTS.copy(), covariance_granted(0)
         self.taken, self.edges = np.zeros(BUCKETS, np.float32), np.zeros(EDGES, np.float32)
         self.moments = new_moments()
 
@@ -110,6 +110,7 @@ class FleetLearner:
             return -1
 
     def _train(self, examples: list[Example], rows: Rows, labels: Keys, buckets: Keys) -> NDArray[np.bool_]:
+        self.covariance += covariance_granted(self.learned + len(examples)) - covariance_granted(self.learned)
         self.learned += len(examples)
         inputs = self._make_room(rows)
         self._fade(math.exp(-len(examples) / _HORIZON_LABELS))
