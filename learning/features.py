@@ -1,6 +1,7 @@
 """A record's features as flat arrays. There is no schema: a feature is a stable hash of its name."""
 
 import re
+import struct
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
@@ -78,17 +79,18 @@ def _entries(name: str, value: Any, depth: int) -> Iterator[tuple[str, int, str 
         raise RefusedError("features", f"the feature {quoted(name)} is a {type(value).__name__}")
 
 
-def _code(name: str, kind: int, text: str = "") -> int:
-    return kind << 62 | name_hash(name) << 32 | token_hash(name, kind, text)
+def _code(name: str, kind: int, text: str = "") -> bytes:
+    """As bytes, since a list of those becomes an array several times faster than a list of numbers."""
+    return (kind << 62 | name_hash(name) << 32 | token_hash(name, kind, text)).to_bytes(8, "little")
 
 
 # Codes already worked out. Each is emptied when full, so invented names cannot fill the memory.
-_numbers: dict[str, int] = {}
-_categories: dict[tuple[str, str], int] = {}
-_words: dict[tuple[str, str], int] = {}
+_numbers: dict[str, bytes] = {}
+_categories: dict[tuple[str, str], bytes] = {}
+_words: dict[tuple[str, str], bytes] = {}
 
 
-def _remembered(memos: dict[Any, int], key: Any, name: str, kind: int, text: str = "") -> int:
+def _remembered(memos: dict[Any, bytes], key: Any, name: str, kind: int, text: str = "") -> bytes:
     if (code := memos.get(key)) is None:
         code = _code(name, kind, text)
         if len(text) <= _MOST_MEMO_CHARACTERS and not (kind == CATEGORY and _SPACE.search(text)):
@@ -102,7 +104,7 @@ class RowBuilder:
     """Gathers records into `Rows`."""
 
     def __init__(self) -> None:
-        self._starts, self._codes, self._values = [0], list[int](), list[float]()
+        self._starts, self._codes, self._values = [0], list[bytes](), list[float]()
 
     def add(self, features: Features) -> None:
         """Append one row, or raise RefusedError and append nothing."""
@@ -147,8 +149,8 @@ class RowBuilder:
         del self._codes[self._starts[-1] :], self._values[self._starts[-1] :]
 
     def build(self) -> Rows:
-        starts, codes = np.array(self._starts, np.int64), np.array(self._codes, np.uint64)
-        values = np.array(self._values, np.float64)
+        starts, codes = np.array(self._starts, np.int64), np.frombuffer(b"".join(self._codes), "<u8")
+        values = np.frombuffer(bytearray(struct.pack(f"{len(codes)}d", *self._values)))
         if not (present := np.isfinite(values)).all():
             starts = np.concatenate(([0], present.cumsum()))[starts]
             codes, values = codes[present], values[present]

@@ -34,10 +34,11 @@ class Batch:
         self._community, self._roster, self._shelf, self._sampler = community, roster, shelf, sampler
         self._tally, self._trace = tally, trace
         self.admit = community.admit
+        self._last_asked: tuple[Entry | None, Features] = None, {}
         self._clear()
 
     def _clear(self) -> None:
-        self._rows, self._slots, self._features = RowBuilder(), list[int](), list[Features]()
+        self._rows, self._slots, self._features = RowBuilder(), list[int](), dict[int, Features]()
         self._asked, self._questions = list[Entry](), list[Question]()
         self._taught, self._lessons = list[Entry](), list[Lesson]()
 
@@ -57,18 +58,18 @@ class Batch:
         text = id_ if id_ is None or type(id_) is str else str(id_)
         entry = Entry(device, text, record.stored, offset, time_ms, event_ms, None, len(self._slots))
         self._slots.append(self._roster[device])
-        self._features.append(features)
+        self._last_asked = entry, features  # Holding every record's features would push the rest out of the cache.
         self._asked.append(entry)
         self._questions.append((id_, source, offset))
         return entry
 
     def teach(self, entry: Entry, label: str, windowed: bool = True) -> None:
         """Queue an admitted label for a record."""
-        features = self._features[entry.memo] if isinstance(entry.memo, int) else load_record(entry.body)
+        features = self._last_asked[1] if entry is self._last_asked[0] else load_record(entry.body)
         self._rows.add(features)
         self._lessons.append(Lesson(len(self._slots), label, entry.memo, windowed))
+        self._features[len(self._slots)] = features
         self._slots.append(self._roster[entry.device])
-        self._features.append(features)
         self._taught.append(entry)
         if self._trace:
             self._trace.truths.append((entry.offset, label, self._trace.reading))
@@ -76,9 +77,11 @@ class Batch:
     def run(self) -> list[Output]:
         if not self._slots:
             return []
-        slots = np.array(self._slots, np.int32)
+        slots, features = np.array(self._slots, np.int32), list[Features]([{}]) * len(self._slots)
+        for event, labelled in self._features.items():  # Only lessons' features are read.
+            features[event] = labelled
         self._community.use(self._shelf.shared)
-        outcome = self._community.step(slots, self._rows.build(), self._features, self._lessons)
+        outcome = self._community.step(slots, self._rows.build(), features, self._lessons)
         outputs = [self._answer(slots, outcome)] if self._asked else []
         if self._taught:
             self._grade(slots, outcome)

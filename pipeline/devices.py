@@ -72,7 +72,6 @@ class DevicesStage:
                 count += len(packet.offsets)
         self.behind = not self._join.advance(self._clock.advance(), _WAITS_ENDED_PER_CALL + 2 * count)
         self._run_batch()
-        self._join.seal()
         outputs, self._outputs = self._outputs + self._letters.drain(), []
         return outputs
 
@@ -104,14 +103,15 @@ class DevicesStage:
                     self._join.add_label(device, str(message.id), held, time_ms, others_ms)
             except RefusedError as refusal:
                 self._letters.add(_origin(packet, place), refusal)
+            if not place & 63 and len(self._batch) >= _BATCH_EVENTS:
+                self._run_batch()
         if packet.offsets:
             position.next_offset = max(position.next_offset, packet.offsets[-1] + 1)
         self._clock.reach(name, packet.reached_ms)
-        if len(self._batch) >= _BATCH_EVENTS:
-            self._run_batch()
 
     def _run_batch(self) -> None:
         self._outputs += self._batch.run()
+        self._join.seal()
 
     def _forget(self, device: str, cause: str) -> None:
         self._roster.forget(device)

@@ -60,7 +60,7 @@ class Driver:
             )
             for n in range(partitions)
         ]
-        self._iusds = IusdsStage(options, table("iusds"), self.tally)
+        self._iusds = IusdsStage(options, table("iusds"), self.tally, chunks=options.learning.uses("fleet:forest"))
         self._trainer = TrainerStage(table("trainer"), self.tally)
         self._offset = self._records = self._checkpoints = 0
         self._due_offset, self._timed = lag_records, False
@@ -112,7 +112,7 @@ class Driver:
         return self._results()
 
     def _deliver(self, outputs: list[Output]) -> None:
-        packets: dict[int, list[bytes]] = {}
+        packets, examples = dict[int, list[bytes]](), list[bytes]()
         for topic, keys, values, headers, partition in outputs:
             present = [value for value in values if value is not None]
             if topic == "by-device":
@@ -126,9 +126,11 @@ class Driver:
                     self._shelf.receive(slot, model)
                     self._models.put(slot or b"", model)
             elif topic == "examples":
-                self._deliver(self._iusds.process(present))
+                examples += present
             else:
                 self._deliver(self._trainer.process(present))
+        if examples:  # All partitions' at once, since each call has a fixed cost.
+            self._deliver(self._iusds.process(examples))
         for partition, batch in packets.items():
             self._deliver(self._devices[partition].process(batch))
             while self._devices[partition].behind:

@@ -10,7 +10,7 @@ from ..learning.learner import MOST_HINT_BYTES, Example
 from .frames import Format
 
 EXAMPLES = Format("a message of examples", b"CSex", 1)
-_MESSAGE_BYTES, _MESSAGE_EXAMPLES = 900_000, 1000
+_MESSAGE_BYTES, _MESSAGE_EXAMPLES = 900_000, 250
 
 
 def dump_examples(examples: Sequence[Example]) -> list[bytes]:

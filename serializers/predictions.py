@@ -26,21 +26,20 @@ def dump_predictions(
     shares: list[dict[str, Any]] = [dict(zip(classes, row)) for row in rows]  # noqa: B905
     for row, column in np.argwhere(probabilities == 0).tolist():
         del shares[row][classes[column]]
-    dumps = orjson.dumps
-    return [
-        dumps(
-            {
-                "id": id_,
-                "label": label,
-                "probabilities": share,
-                "model": model if label is not None else None,
-                "drift": drifting,
-                "topic": source[0],
-                "partition": source[1],
-                "offset": offset,
-            }
-        )
+    predictions = [
+        {
+            "id": id_,
+            "label": label,
+            "probabilities": share,
+            "model": model if label is not None else None,
+            "drift": drifting,
+            "topic": source[0],
+            "partition": source[1],
+            "offset": offset,
+        }
         for (id_, source, offset), label, share, model, drifting in zip(
             questions, labels, shares, models, drift, strict=True
         )
     ]
+    # One call for all: each of orjson's results holds kilobytes. Inside a string those quotes would be escaped.
+    return orjson.dumps(predictions)[1:-1].replace(b'},{"id":', b'}\n{"id":').split(b"\n")

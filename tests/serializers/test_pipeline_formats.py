@@ -22,7 +22,11 @@ FORMATS = {
         packets.load_packet,
     ),
     "heartbeat": (packets.Heartbeat({"readings/id": 4}, {SOURCE.name: 9}), packets.dump_packet, packets.load_packet),
-    "segment": ([ENTRY, waiting.Entry("fan", None, b'{"features":{}}', 0, 0, 0)], waiting.dump_segment, waiting.load_segment),
+    "segment": (
+        [ENTRY, waiting.Entry("fan", None, b'{"features":{}}', 0, 0, 0)],
+        waiting.dump_segment,
+        waiting.load_segment,
+    ),
     "segment-index": (
         (waiting.Summary(1, 2, 3, 4, 500, True, {1: ("fault", 0)}, live=2), KEYS),
         lambda found: waiting.dump_index(found[0], np.array(found[1])),
