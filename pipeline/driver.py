@@ -169,10 +169,8 @@ class Driver:
     @classmethod
     def load(cls, file: BinaryIO) -> Self:
         frame, rows = read_backtest(file)
-        settings, numbers = (
-            dict(text.partition("=")[::2] for text in frame.texts("settings")),
-            frame.field("numbers", list),
-        )
+        settings = {name: text for name, _, text in (line.partition("=") for line in frame.texts("settings"))}
+        numbers = frame.field("numbers", list)
         frame.require([*map(type, numbers)] == [int] * 6 and min(numbers) >= 0, "its counts are not whole numbers")
         frame.require(0 < numbers[0] <= 1024 and numbers[1] > 0, "its partitions or lag are out of range")
         options = Options(

@@ -24,5 +24,7 @@ class DeadLetters:
         self._tally["dead_letters_total", refusal.code] += 1
 
     def drain(self) -> list[Output]:
-        letters, self._letters = self._letters, []
-        return [Output("dead-letters", *zip(*letters, strict=True))] if letters else []
+        if not self._letters:
+            return []
+        (keys, values, headers), self._letters = zip(*self._letters, strict=True), []
+        return [Output("dead-letters", keys, values, headers)]

@@ -175,7 +175,8 @@ class Room:
         while (end := min(start + SIZE, int(ends.searchsorted(ends[start] + _SEGMENT_BYTES)))) <= len(entries):
             self._write_segment(keys[start:end], entries[start:end])
             start = end
-        self._tail, self._tail_keys, self._tail_bytes = list(entries[start:]), keys[start:], int(ends[-1] - ends[start])
+        self._tail = [*entries[start:]]
+        self._tail_keys, self._tail_bytes = keys[start:], int(ends[-1] - ends[start])
         self._tail_places, self._indexed = {}, 0
 
     def save(self) -> None:

@@ -15,23 +15,20 @@ from .stage import Table
 _OVERHEAD_BYTES, _ACTIVITY_ROW_BYTES, _SWEPT_PER_CHECKPOINT = 250, 100, 200
 _ANSWERED, _LEARNED = 1, 2
 # The partitions of one process share its cache equally.
-_rosters: "weakref.WeakSet[Roster]" = weakref.WeakSet()
+_rosters: "weakref.WeakValueDictionary[int, Roster]" = weakref.WeakValueDictionary()
 
 
 class Roster(dict[str, int]):
     """Maps a device to its slot in the community, and loads it on first use."""
 
-    __hash__ = object.__hash__  # type: ignore[assignment]
-    __eq__ = object.__eq__
-
     def __init__(self, community: Community, table: Table, cache_bytes: float) -> None:
         self._community, self._table, self._cache_bytes = community, table, cache_bytes
         self._names: list[str] = []
-        self._counters = np.zeros(0, COUNTERS)
+        self._counters: NDArray[np.void] = np.zeros(0, COUNTERS)
         self._changes = np.zeros(0, np.uint8)
         self._used_in = np.zeros(0, np.int64)
         self._batches, self._learned_row_bytes, self._swept_to = 0, 4096.0, b""
-        _rosters.add(self)
+        _rosters[id(self)] = self
 
     def __missing__(self, device: str) -> int:
         name = device.encode()
@@ -49,9 +46,8 @@ class Roster(dict[str, int]):
     def _grow(self, size: int) -> None:
         more = size - len(self._names)
         self._names += [""] * more
-        self._counters, self._changes, self._used_in = (
-            np.append(array, np.zeros(more, array.dtype)) for array in (self._counters, self._changes, self._used_in)
-        )
+        self._counters = np.append(self._counters, np.zeros(more, COUNTERS))
+        self._changes, self._used_in = np.pad(self._changes, (0, more)), np.pad(self._used_in, (0, more))
 
     @property
     def nbytes(self) -> int:

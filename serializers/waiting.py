@@ -115,7 +115,7 @@ def load_index(data: bytes) -> tuple[Summary, NDArray[np.int64]]:
 
 def _read_notes(notes: Any, count: int) -> dict[int, Note]:
     if type(notes) is not list or not all(
-        type(note) is list and [*map(type, note)] == [int, str, int] and 0 <= note[0] < count for note in notes
+        type(note) is list and [*map(type, note)] == [int, str, int] and note[0] in range(count) for note in notes
     ):
         raise CorruptError("the notes on waiting messages are corrupt")
     return {place: (label, number) for place, label, number in notes}
