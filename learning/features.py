@@ -1,10 +1,11 @@
 """A record's features as flat arrays. There is no schema: a feature is a stable hash of its name."""
 
+import operator
 import re
 import struct
 import sys
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -100,62 +101,98 @@ def _remembered(memos: dict[Any, bytes], key: Any, name: str, kind: int, text: s
     return code
 
 
+class _Shape(NamedTuple):
+    """Flat records with the same names, numbers in the same places, and plain categories in the rest."""
+
+    numbers: Callable[[Features], tuple[Any, ...]]
+    categories: Callable[[Features], Any]
+    pack: Callable[..., bytes]
+    codes: dict[Any, bytes]  # Of a whole record, by its categories.
+
+
+_shapes: dict[tuple[str, ...], _Shape] = {}
+_MOST_SHAPES, _MOST_SHAPE_CODES_BYTES = 64, 256 << 10
+_NUMBER_TYPES = frozenset((int, float))
+
+
+def _remember_shape(features: Features, codes: bytes) -> None:
+    numbers = [name for name, value in features.items() if type(value) in (int, float)]
+    categories = [name for name, value in features.items() if type(value) is str and (name, value) in _categories]
+    if len(numbers) < 2 or not len(numbers) + len(categories) == len(features) == len(codes) // 8:
+        return
+    shape = _shapes.get(names := tuple(features))
+    if shape is None or shape.numbers(dict(zip(names, names, strict=True))) != tuple(numbers):
+        if len(_shapes) >= _MOST_SHAPES:
+            _shapes.clear()
+        pick = operator.itemgetter(*categories) if categories else len
+        shape = _shapes[names] = _Shape(operator.itemgetter(*numbers), pick, struct.Struct(f"{len(numbers)}d").pack, {})
+    shape.codes[shape.categories(features)] = codes
+
+
 class RowBuilder:
     """Gathers records into `Rows`."""
 
     def __init__(self) -> None:
-        self._starts, self._codes, self._values = [0], list[bytes](), list[float]()
+        self._codes, self._numbers = list[bytes](), list[bytes]()
 
     def add(self, features: Features) -> None:
         """Append one row, or raise RefusedError and append nothing."""
-        codes, values, words = self._codes, self._values, 0
-        try:
-            for name, value in features.items():
-                kind = type(value)
-                if (kind is float or (kind is int and -1e18 < value < 1e18)) and (code := _numbers.get(name)):
-                    codes.append(code)
-                    values.append(value)
-                elif kind is str and (code := _categories.get((name, value))):
-                    codes.append(code)
-                    values.append(1.0)
-                else:
-                    words = self._add_slowly(name, value, words)
-            if len(codes) - self._starts[-1] - words > MOST_FEATURES:
-                raise _too_many_features()
-        except RefusedError:
-            del codes[self._starts[-1] :], values[self._starts[-1] :]
-            raise
-        self._starts.append(len(codes))
-
-    def _add_slowly(self, top: str, whole: Any, words: int) -> int:
-        for name, kind, value in _entries(top, whole, 1):
-            if isinstance(value, str):
-                words += kind == WORD
-                self._codes.append(
-                    _remembered(_words if kind == WORD else _categories, (name, value), name, kind, value)
-                )
-                self._values.append(1.0)
-            else:
-                self._codes.append(_remembered(_numbers, name, name, kind))
-                self._values.append(value)
-            if words > MOST_WORDS:
-                raise RefusedError("words", f"features hold over {MOST_WORDS} distinct words, at {quoted(name)}")
-            if len(self._codes) - self._starts[-1] - words > MOST_FEATURES:
-                raise _too_many_features()
-        return words
+        codes, packed = None, b""
+        if shape := _shapes.get(tuple(features)):  # Most records are like an earlier one, and need no loop.
+            numbers_of, categories_of, pack, known = shape
+            numbers = numbers_of(features)
+            try:
+                if _NUMBER_TYPES.issuperset(map(type, numbers)):
+                    codes, packed = known.get(categories_of(features)), pack(*numbers)
+            except (TypeError, struct.error):  # A list where a category was, or a number past any float.
+                pass
+        if codes is None:
+            codes, packed = _encode_one(features, shape)
+        self._codes.append(codes)
+        self._numbers.append(packed)
 
     def drop_last(self) -> None:
-        self._starts.pop()
-        del self._codes[self._starts[-1] :], self._values[self._starts[-1] :]
+        del self._codes[-1], self._numbers[-1]
 
     def build(self) -> Rows:
-        starts, codes = np.array(self._starts, np.int64), np.frombuffer(b"".join(self._codes), "<u8")
-        values = np.frombuffer(bytearray(struct.pack(f"{len(codes)}d", *self._values)))
+        starts = np.zeros(len(self._codes) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, self._codes), np.int64, len(self._codes)) >> 3, out=starts[1:])
+        halves = np.frombuffer(b"".join(self._codes), "<u4").reshape(-1, 2)
+        kinds, values = (halves[:, 1] >> 30).astype(np.uint8), np.ones(len(halves))
+        values[kinds == NUMBER] = np.frombuffer(b"".join(self._numbers))
         if not (present := np.isfinite(values)).all():
             starts = np.concatenate(([0], present.cumsum()))[starts]
-            codes, values = codes[present], values[present]
-        names = (codes >> np.uint64(32)).astype(np.uint32) & np.uint32(2**30 - 1)
-        return Rows(starts, names, codes.astype(np.uint32), (codes >> np.uint64(62)).astype(np.uint8), values)
+            halves, kinds, values = halves[present], kinds[present], values[present]
+        return Rows(starts, halves[:, 1] & np.uint32(2**30 - 1), halves[:, 0].copy(), kinds, values)
+
+
+def _encode_one(features: Features, shape: _Shape | None) -> tuple[bytes, bytes]:
+    """A record's codes, and its numbers."""
+    codes, numbers, words = list[bytes](), list[float](), 0
+    for top, whole in features.items():
+        if (type(whole) is float or (type(whole) is int and -1e18 < whole < 1e18)) and (code := _numbers.get(top)):
+            codes.append(code)
+            numbers.append(whole)
+        elif type(whole) is str and (code := _categories.get((top, whole))):
+            codes.append(code)
+        else:
+            for name, kind, value in _entries(top, whole, 1):
+                if isinstance(value, str):
+                    words += kind == WORD
+                    codes.append(_remembered(_words if kind == WORD else _categories, (name, value), name, kind, value))
+                else:
+                    codes.append(_remembered(_numbers, name, name, kind))
+                    numbers.append(value)
+                if words > MOST_WORDS:
+                    raise RefusedError("words", f"features hold over {MOST_WORDS} distinct words, at {quoted(name)}")
+                if len(codes) - words > MOST_FEATURES:
+                    raise _too_many_features()
+    if len(codes) - words > MOST_FEATURES:
+        raise _too_many_features()
+    joined = b"".join(codes)
+    if len(codes) == len(features) and (shape is None or len(shape.codes) * len(joined) < _MOST_SHAPE_CODES_BYTES):
+        _remember_shape(features, joined)
+    return joined, struct.pack(f"{len(numbers)}d", *numbers)
 
 
 def _too_many_features() -> RefusedError:

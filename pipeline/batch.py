@@ -1,5 +1,6 @@
 """Records to answer and labels to learn, gathered for one call of the compiled code."""
 
+import operator
 from collections import Counter
 from dataclasses import dataclass, field
 
@@ -16,6 +17,8 @@ from .roster import Roster
 from .sampler import Sampler
 from .shelf import Shelf
 from .stage import Output, Tally
+
+_ASKED = operator.attrgetter("device", "time_ms", "memo")
 
 
 @dataclass
@@ -91,20 +94,19 @@ class Batch:
 
     def _answer(self, slots: np.ndarray, outcome: Outcome) -> Output:
         asked = self._asked
-        events = np.array([entry.memo for entry in asked])
-        names = [*outcome.classes, None]
-        labels = [names[answer] for answer in outcome.answers[events].tolist()]
-        models = [outcome.models[event] for event in events.tolist()]
-        memos = outcome.memos[events]
+        devices, times_ms, places = zip(*map(_ASKED, asked), strict=True)
+        events, names = np.array(places), [*outcome.classes, None]
+        labels = list(map(names.__getitem__, outcome.answers[events].tolist()))
+        models, memos = list(map(outcome.models.__getitem__, places)), outcome.memos[events]
         for entry, label, memo in zip(asked, labels, memos.view(f"V{memos.shape[1]}").ravel().tolist(), strict=True):
             entry.label, entry.memo = label, memo
-        self._roster.count_records(slots[events], [entry.time_ms for entry in asked])
+        self._roster.count_records(slots[events], times_ms)
         self._count_answers(models, labels)
         if self._trace:
             self._trace.answered += [entry.offset for entry in asked]
         shares, drift = outcome.probabilities[events], outcome.drift[events].tolist()
         values = dump_predictions(self._questions, labels, outcome.classes, shares, models, drift)
-        return Output("predictions", [entry.device.encode() for entry in asked], values)
+        return Output("predictions", list(map(str.encode, devices)), values)
 
     def _count_answers(self, models: list[str], labels: list[str | None]) -> None:
         self._tally["records_total",] += len(models)

@@ -24,7 +24,7 @@ from .shelf import Shelf, peer_slot
 from .stage import Gauge, Output, Table, Tally
 
 # A batch stays in the processor's cache, and a call ends few enough waits that predictions are not held up.
-_BATCH_EVENTS, _WAITS_ENDED_PER_CALL = 1024, 2048
+_BATCH_EVENTS, _WAITS_ENDED_PER_CALL = 2048, 2048
 
 
 class DevicesStage:

@@ -3,7 +3,8 @@
 import functools
 import hashlib
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -24,6 +25,14 @@ def device_key(device: str) -> int:
 def key_of(device: str, id_: str | None) -> int:
     """Part of the stored format. The id's bits are zero only without one. Keys can collide: compare the entries."""
     return device_key(device) if id_ is None else device_key(device) | (zlib.crc32(id_.encode()) & _ID_MASK or 1)
+
+
+def keys_of(devices: Sequence[str], ids: Sequence[str | None]) -> NDArray[np.int64]:
+    """`key_of` for many, in loops that run in C."""
+    if None in ids:
+        return np.fromiter(map(key_of, devices, ids), np.int64, len(ids))
+    checksums = np.fromiter(map(zlib.crc32, map(str.encode, cast(Sequence[str], ids))), np.int64, len(ids))
+    return np.fromiter(map(device_key, devices), np.int64, len(ids)) | np.maximum(checksums & _ID_MASK, 1)
 
 
 @kernel

@@ -22,7 +22,7 @@ class JoinOptions(Settings):
     device_expiry_days: float = setting(365.0, "a device that is silent for this long is forgotten", least=0)
     cache_megabytes: float = setting(2048.0, "device state that a worker keeps in memory", least=1)
     fleet_labels_per_second: float = setting(
-        2000.0, "past this rate the fleet's models learn from a sample; devices still learn from every label", least=1
+        1000.0, "past this rate the fleet's models learn from a sample; devices still learn from every label", least=1
     )
 
 

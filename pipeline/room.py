@@ -1,6 +1,9 @@
 """A waiting room: many messages on disk, of which most are never looked at again."""
 
+import bisect
 import heapq
+import itertools
+import operator
 from collections import OrderedDict
 from collections.abc import Iterator
 
@@ -9,10 +12,11 @@ import numpy as np
 from ..errors import CorruptError
 from ..serializers.waiting import SEGMENT_ENTRIES as SIZE
 from ..serializers.waiting import Entry, Note, Summary, dump_index, dump_segment, load_index, load_segment
-from .index import Index, key_of
+from .index import Index, key_of, keys_of
 from .stage import Table
 
 _SEGMENT_BYTES, _OPEN_SEGMENTS, _SCRUBS_PER_SAVE, _SUMMARY_BYTES = 256 << 10, 12, 32, 400
+_BODY, _INDEXED = operator.attrgetter("body"), operator.attrgetter("device", "id", "time_ms", "event_ms")
 
 
 class Room:
@@ -34,9 +38,9 @@ class Room:
         self.count = sum(summary.live for summary in self._segments.values())
         self.stored_bytes = sum(summary.stored_bytes for summary in self._segments.values())
         self._tail: list[Entry | None] = []
-        self._tail_keys: list[int] = []
-        self._tail_places: dict[int, list[int]] = {}
-        self._tail_bytes = self._indexed = 0
+        self._newest_in_tail: dict[tuple[str, str | None], int] = {}
+        self._older_in_tail: list[int] = []  # For each entry, the one before it with its device and id, or -1.
+        self._tail_bytes = 0
         for entry in load_segment(row) if (row := table.get(prefix + b"t")) else ():
             self.add(entry)
         self._tail_changed = False
@@ -64,28 +68,24 @@ class Room:
         return len(self._changed) * SIZE * 8
 
     def add(self, entry: Entry) -> None:
-        self._tail.append(entry)
-        self._tail_keys.append(key_of(entry.device, entry.id))
+        name, tail = (entry.device, entry.id), self._tail
+        self._older_in_tail.append(self._newest_in_tail.get(name, -1))
+        self._newest_in_tail[name] = len(tail)
+        tail.append(entry)
         self._tail_bytes += len(entry.body)
         self._tail_changed = True
         self.count += 1
 
     def find(self, device: str, id_: str) -> Iterator[tuple[int, Entry]]:
         """Newest first."""
-        key = key_of(device, id_)
-        for place in self._find_in_tail(key):
-            if (entry := self._tail[place]) and entry.id == id_ and entry.device == device:
+        place = self._newest_in_tail.get((device, id_), -1)
+        while place >= 0:
+            if entry := self._tail[place]:
                 yield self._next * SIZE + place, entry
-        for place in self._index.find(key) if self._segments else ():
+            place = self._older_in_tail[place]
+        for place in self._index.find(key_of(device, id_)) if self._segments else ():
             if (entry := self._entry(place)).id == id_ and entry.device == device:
                 yield place, entry
-
-    def _find_in_tail(self, key: int) -> Iterator[int]:
-        places, keys = self._tail_places, self._tail_keys
-        for place in range(self._indexed, len(keys)):
-            places.setdefault(keys[place], []).append(place)
-        self._indexed = len(keys)
-        return reversed(places.get(key, ()))
 
     def between(self, device: str, first_ms: int, last_ms: int) -> Iterator[tuple[int, Entry]]:
         """The device's entries whose event is in this span, oldest first."""
@@ -169,15 +169,15 @@ class Room:
         """Move what fills whole segments out of the tail."""
         if len(self._tail) < SIZE and self._tail_bytes < _SEGMENT_BYTES:
             return
-        keys = [key for key, entry in zip(self._tail_keys, self._tail, strict=True) if entry]
-        entries = [entry for entry in self._tail if entry]
-        ends, start = np.cumsum([0] + [len(entry.body) for entry in entries]), 0
-        while (end := min(start + SIZE, int(ends.searchsorted(ends[start] + _SEGMENT_BYTES)))) <= len(entries):
-            self._write_segment(keys[start:end], entries[start:end])
+        entries = list(filter(None, self._tail))
+        ends, start = [0, *itertools.accumulate(map(len, map(_BODY, entries)))], 0
+        while (end := min(start + SIZE, bisect.bisect_left(ends, ends[start] + _SEGMENT_BYTES))) <= len(entries):
+            self._write_segment(entries[start:end])
             start = end
-        self._tail = [*entries[start:]]
-        self._tail_keys, self._tail_bytes = keys[start:], int(ends[-1] - ends[start])
-        self._tail_places, self._indexed = {}, 0
+        self._tail, self._newest_in_tail, self._older_in_tail, self._tail_bytes = [], {}, [], 0
+        self.count -= len(entries) - start
+        for entry in entries[start:]:
+            self.add(entry)
 
     def save(self) -> None:
         self.seal()
@@ -194,12 +194,14 @@ class Room:
     def _row(self, letter: bytes, number: int) -> bytes:
         return self._prefix + letter + number.to_bytes(8)
 
-    def _write_segment(self, keys: list[int], entries: list[Entry]) -> None:
+    def _write_segment(self, entries: list[Entry]) -> None:
         number, row = self._next, dump_segment(entries)
-        times_ms, events_ms = [entry.time_ms for entry in entries], [entry.event_ms for entry in entries]
+        devices, ids, times_ms, events_ms = zip(*map(_INDEXED, entries), strict=True)
         summary = Summary(min(times_ms), max(times_ms), min(events_ms), max(events_ms), len(row), live=len(entries))
         self._table.put(self._row(b"s", number), row)
-        self._index.append(np.array(keys + [0] * (SIZE - len(keys)), np.int64), self._oldest * SIZE)
+        keys = np.zeros(SIZE, np.int64)
+        keys[: len(ids)] = keys_of(devices, ids)
+        self._index.append(keys, self._oldest * SIZE)
         self._segments[number], self._next = summary, number + 1
         self._changed.add(number)
         self.stored_bytes += len(row)

@@ -2,6 +2,7 @@
 
 import itertools
 import weakref
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -58,7 +59,7 @@ class Roster(dict[str, int]):
         learned = np.count_nonzero(self._changes >= _LEARNED) * self._learned_row_bytes
         return int(np.count_nonzero(self._changes) * _ACTIVITY_ROW_BYTES + learned)
 
-    def count_records(self, slots: NDArray[np.int32], times_ms: list[int]) -> None:
+    def count_records(self, slots: NDArray[np.int32], times_ms: Sequence[int]) -> None:
         np.add.at(self._counters["records"], slots, 1)
         np.maximum.at(self._counters["seen_ms"], slots, times_ms)
         self._touch(slots, _ANSWERED)

@@ -4,11 +4,12 @@ import functools
 import operator
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from ..errors import RefusedError
 from ..serializers.layout import Layout
 from ..serializers.messages import MOST_MESSAGE_BYTES, Parser, too_large
-from ..serializers.packets import MOST_TIME_MS, Heartbeat, Packet, Source, dump_packet
+from ..serializers.packets import MOST_TIME_MS, Heartbeat, Packet, Source, dump_packet, sizes_of
 from ..serializers.waiting import Origin
 from .letters import DeadLetters
 from .partitioning import partition_of
@@ -60,6 +61,12 @@ class Router:
         known = {} if parser.layout.device_field else self._known
         if len(known) > _MOST_KNOWN_KEYS:
             known.clear()
+        routes: list[Any] = list(map(known.get, keys))
+        if routes and all(routes) and max(sizes_of(values)) <= MOST_MESSAGE_BYTES:
+            names, partitions = zip(*routes, strict=True)
+            if len(set(partitions)) == 1:  # Known keys, placed as we place them: the usual case needs no loop.
+                groups[partitions[0]] = list(range(len(keys)))
+                return list(names), groups
         for place, (key, value) in enumerate(zip(keys, values, strict=True)):
             try:
                 if value and len(value) > MOST_MESSAGE_BYTES:

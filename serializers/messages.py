@@ -45,6 +45,7 @@ class Parser:
         self._device, self._id, self._label, self._time = map(getter, named)
         self._features = getter(layout.features_field)
         self._plain = layout.features_field == "features" and not prunes
+        self._usual = self._plain and layout.id_field == "id" and kind != "labels" and not layout.time_field
         self._flat = "." not in layout.id_field + layout.label_field + layout.features_field
 
     def device_of(self, key: bytes | None, value: bytes | None) -> str:
@@ -57,6 +58,10 @@ class Parser:
 
     def parse(self, value: bytes | None) -> Message:
         body, layout = read_object(value), self.layout
+        if self._usual and len(body) == 2 and type(features := body.get("features")) is dict:
+            id_ = body.get("id")  # The commonest message of all skips the rest.
+            if 0 < len(id_) <= MOST_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63:
+                return Message(id_, features, None, None, None, value or b"")
         if self._flat:
             id_, features, label = (
                 body.get(layout.id_field),
@@ -65,8 +70,7 @@ class Parser:
             )
         else:
             id_, features, label = self._id(body), body if self._whole else self._features(body), self._label(body)
-        if not (0 < len(id_) <= MOST_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63):
-            id_ = _read_id(id_, layout.id_field)
+        id_ = _read_id(id_, layout.id_field)
         if label is not None:
             label = read_label(label, layout.label_field)
         if features is None or self._only_labels:
@@ -128,6 +132,8 @@ def read_label(value: Any, name: str = "label") -> str | None:
 def _read_id(value: Any, name: str) -> str | int | None:
     if value is None or value != value:
         return None
+    if type(value) is int and 0 <= value < 2**63:
+        return value
     text = _text(value, name, "id")
     return int(text) if type(value) is not str and abs(value) < 2**63 else text
 

@@ -53,7 +53,7 @@ def dump_packet(packet: Packet | Heartbeat) -> bytes:
     if isinstance(packet, Heartbeat):
         return PACKET.seal(orjson.dumps(packet._asdict()))
     parts = [*packet.values, *(packet.keys or ())]
-    sizes = [-1 if part is None else len(part) for part in parts]
+    sizes = sizes_of(parts)
     head = *packet.source, packet.routed_ms, packet.reached_ms, packet.offsets, packet.times_ms, packet.devices, sizes
     return PACKET.seal(b"".join([orjson.dumps(head), b"\n", *filter(None, parts)]))
 
@@ -93,7 +93,14 @@ def _within(numbers: list[Any], least: int, most: int) -> bool:
     return not numbers or ({*map(type, numbers)} == {int} and least <= min(numbers) and max(numbers) <= most)
 
 
+def sizes_of(parts: Sequence[Any]) -> list[int]:
+    """None has the size -1."""
+    try:
+        return list(map(len, parts))
+    except TypeError:
+        return [-1 if part is None else len(part) for part in parts]
+
+
 def split_bytes(sizes: list[int], data: bytes) -> list[bytes | None]:
-    """A size of -1 is None."""
     end = 0
     return [None if size < 0 else data[end : (end := end + size)] for size in sizes]

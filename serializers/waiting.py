@@ -1,5 +1,7 @@
 """Records and labels that wait: segments of them, and each segment's index."""
 
+import itertools
+import operator
 import struct
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,7 +13,7 @@ from numpy.typing import NDArray
 
 from ..errors import CorruptError
 from .frames import Format, Frame
-from .packets import MOST_TIME_MS, split_bytes
+from .packets import MOST_TIME_MS, sizes_of, split_bytes
 
 SEGMENT = Format("a segment of waiting messages", b"CSwt", 1, compressed=True)
 INDEX = Format("the index of a segment", b"CSix", 1)
@@ -36,6 +38,9 @@ class Entry:
     label: str | None = None
     memo: bytes | int = b""  # Until its batch is answered, the number of its event.
     note: Note | None = None
+
+
+_COLUMNS = operator.attrgetter(*Entry.__slots__)
 
 
 class Origin(NamedTuple):
@@ -69,16 +74,13 @@ class Summary:
 
 
 def dump_segment(entries: Sequence[Entry]) -> bytes:
-    fields = {
-        "devices": [entry.device for entry in entries],
-        "ids": [entry.id for entry in entries],
-        "labels": [entry.label for entry in entries],
-        "notes": [(place, *entry.note) for place, entry in enumerate(entries) if entry.note],
-    }
-    numbers = [[e.offset for e in entries], [e.time_ms for e in entries], [e.event_ms for e in entries]]
-    parts: list[Any] = [entry.body for entry in entries] + [entry.memo for entry in entries]
-    sizes, data = _joined(parts)
-    return SEGMENT.pack(fields, steps=np.diff(np.array(numbers, np.int64), prepend=0), sizes=sizes, data=data)
+    devices, ids, bodies, *numbers, labels, memos, notes = zip(*map(_COLUMNS, entries), strict=True)
+    noted = [(place, *note) for place, note in enumerate(notes) if note] if any(notes) else []
+    steps = np.frombuffer(struct.pack(f"{3 * len(ids)}q", *itertools.chain(*numbers)), np.int64).reshape(3, -1).copy()
+    steps[:, 1:] -= steps[:, :-1].copy()
+    sizes, data = _joined(bodies + memos)
+    fields = {"devices": devices, "ids": ids, "labels": labels, "notes": noted}
+    return SEGMENT.pack(fields, steps=steps, sizes=sizes, data=data)
 
 
 def load_segment(data: bytes) -> list[Entry]:
@@ -140,7 +142,7 @@ def load_held_label(data: bytes) -> HeldLabel:
 
 
 def _joined(parts: Sequence[bytes | None]) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-    sizes = np.array([-1 if part is None else len(part) for part in parts], np.int32)
+    sizes = np.fromiter(sizes_of(parts), np.int32, len(parts))
     return sizes, np.frombuffer(b"".join(filter(None, parts)), np.uint8)
 
 

@@ -6,7 +6,7 @@ from collstream.serializers.predictions import dump_predictions
 
 
 def test_any_text_survives_and_unknown_classes_are_left_out():
-    texts, source = ['},{"id":', "},{", "a\nb"], Source("readings", 1, "", "own")
+    texts, source = ['"%b', "%d,", "a,\n  b"], Source("readings", 1, "", "own")
     shares = np.array([[0.5, 0.25, 0.25], [1, 0, 0], [0, 0, 0]], np.float32)
     questions = [(text, source, offset) for offset, text in enumerate(texts)]
     values = dump_predictions(questions, [*texts[:2], None], texts, shares, texts, [True, False, False])
@@ -16,3 +16,4 @@ def test_any_text_survives_and_unknown_classes_are_left_out():
         (texts[1], texts[1], texts[1], {texts[0]: 1}, 1),
         (texts[2], None, None, {}, 2),
     ]
+    assert dump_predictions(questions[:1], texts[:1], texts, shares[:1], texts[:1], [True]) == values[:1]
