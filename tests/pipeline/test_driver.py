@@ -99,3 +99,13 @@ print(loaded() - before)
 """
     done = subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parent, capture_output=True, text=True)
     assert done.stdout.strip() == "set()", done.stderr
+
+
+def test_a_whole_backtest_saved_by_the_first_release_opens_and_goes_on():
+    with (Path(__file__).parents[1] / "golden" / "backtest-1.bin").open("rb") as file:
+        driver = Driver.load(file)
+    records = [Incoming(b"0", orjson.dumps({"features": {"heat": heat}})) for heat in (0.1, 0.99)]
+    results = driver.send([*records, Incoming(b"0", b'{"id": 0, "label": "ok"}')])
+    cool, hot = (orjson.loads(value)["probabilities"]["fault"] for _, value in results.predictions)
+    assert cool < hot
+    assert results.truths == [(0, "ok", 902)]
