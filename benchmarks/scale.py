@@ -47,15 +47,15 @@ def waiting(broker: Broker) -> None:
 
 
 def million(broker: Broker) -> None:
-    """A million devices, every record labelled."""
+    """A million devices, every record labelled. The last records are of devices that have left the cache."""
     with Track(broker, "million") as track:
-        grow(broker, track, Load(1_000_000, label_share=1), 6_000_000, lines=6)
+        grow(broker, track, Load(1_000_000, label_share=1, in_turn=True), 1_200_000, lines=6)
 
 
 def soak(broker: Broker) -> None:
     """A long run of 10,000 devices with a wait of five seconds."""
     with Track(broker, "soak", wait_seconds=5, early_label_seconds=5) as track:
-        grow(broker, track, Load(10_000), 16_000_000, lines=8)
+        grow(broker, track, Load(10_000), 7_000_000, lines=7)
 
 
 def starts(broker: Broker) -> None:

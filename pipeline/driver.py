@@ -112,7 +112,7 @@ class Driver:
         return self._results()
 
     def _deliver(self, outputs: list[Output]) -> None:
-        packets, examples = dict[int, list[bytes]](), list[bytes]()
+        packets: dict[int, list[bytes]] = {}
         for topic, keys, values, headers, partition in outputs:
             present = [value for value in values if value is not None]
             if topic == "by-device":
@@ -126,11 +126,9 @@ class Driver:
                     self._shelf.receive(slot, model)
                     self._models.put(slot or b"", model)
             elif topic == "examples":
-                examples += present
+                self._deliver(self._iusds.process(present))
             else:
                 self._deliver(self._trainer.process(present))
-        if examples:  # All partitions' at once, since each call has a fixed cost.
-            self._deliver(self._iusds.process(examples))
         for partition, batch in packets.items():
             self._deliver(self._devices[partition].process(batch))
             while self._devices[partition].behind:

@@ -18,7 +18,6 @@ from faust.types import TP, Message
 
 from ..errors import CollstreamError
 from .batches import Batch, Input, take_batch
-from .host import SURVEY_SECONDS
 from .member import Member
 
 if TYPE_CHECKING:
@@ -89,7 +88,7 @@ class Consumer(faust.transport.base.Consumer):
 
     async def _topics_known(self) -> bool:
         """aiokafka fetches by name. After a hiccup, what it has fetched may be from a new topic of the same name."""
-        if self.member.disturbed or time.monotonic() > self._host.surveyed_at + 2 * SURVEY_SECONDS:
+        if self.member.disturbed or self._host.may_have_missed_a_change:
             self.member.disturbed = False
             if not await self._host.survey():
                 self.member.disturbed = True

@@ -16,6 +16,7 @@ from .outbox import Outbox
 
 log = logging.getLogger(__name__)
 SURVEY_SECONDS = 2.0
+_STALL_SECONDS = 0.25
 
 
 def now_ms() -> int:
@@ -65,6 +66,8 @@ class Host:
         self._missing: set[str] = set()
         self.tasks.spawn(self.outbox.pump())
         self.tasks.spawn(self._keep_surveying())
+        self._ticked_at = self._stalled_at = time.monotonic()
+        self.tasks.spawn(self._notice_stalls())
 
     async def survey(self) -> bool:
         """Bring `cluster.topics` up to date, if Kafka answers."""
@@ -91,6 +94,20 @@ class Host:
         self._missing, self.surveyed_at = known.keys() - found.keys(), asked_at
         known.update(found)
         return True
+
+    @property
+    def may_have_missed_a_change(self) -> bool:
+        """A running worker's fetches fail while a topic is gone. One that stood still meanwhile sees no such error."""
+        now = time.monotonic()
+        stalled = now > self._ticked_at + _STALL_SECONDS or self.surveyed_at < self._stalled_at
+        return stalled or now > self.surveyed_at + 2 * SURVEY_SECONDS
+
+    async def _notice_stalls(self) -> None:
+        while True:
+            await asyncio.sleep(_STALL_SECONDS / 4)
+            before, self._ticked_at = self._ticked_at, time.monotonic()
+            if self._ticked_at > before + _STALL_SECONDS:
+                self._stalled_at = self._ticked_at
 
     async def _keep_surveying(self) -> None:
         while True:

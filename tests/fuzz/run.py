@@ -5,6 +5,7 @@ A finding lands in tests/fuzz/found, where the test suite replays it from then o
 
 import importlib
 import os
+import pkgutil
 import sys
 from pathlib import Path
 
@@ -18,8 +19,10 @@ os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(WORK / "kernels"
 
 def main() -> None:
     # The modules with kernels are loaded untraced, since numba compiles their bytecode.
-    for module in ("learning.community", "learning.learner", "learning.iusds.chunker", "pipeline.index"):
-        importlib.import_module(f"collstream.{module}")
+    learning = importlib.import_module("collstream.learning")
+    for module in pkgutil.walk_packages(learning.__path__, "collstream.learning."):
+        importlib.import_module(module.name)
+    importlib.import_module("collstream.pipeline.index")
     with atheris.instrument_imports(include=["collstream"]):
         targets = importlib.import_module("support.fuzzing")
 
