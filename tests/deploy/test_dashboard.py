@@ -56,21 +56,28 @@ def watched(tmp_path_factory):
     with Stack(read_compose(folder, profile="demo"), folder) as stack:
         stack.start_kafka()
         stack.start_workers("devices", "devices", "iusds", "trainer", "demo-worker")
+        replicas = [port for service, port, _ in stack.workers if service == "devices"]
+
+        def served(series):
+            pages = [http_get(port, "/metrics") or "" for port in replicas]
+            return [float(value) for page in pages for value in re.findall(rf"(?m)^{re.escape(series)} (.+)", page)]
+
+        wait_for("the replicas to share", lambda: served('collstream_leases{agent="devices"}') == [4, 4])
+
+        # Prometheus cannot see what a class counted before its first scrape, so each replica meets both beforehand.
+        # That must be over before it starts, or the panels would count some of these labels and not others.
+        primer = [(f"primer-{n}", {"features": {}, "label": label}) for n in range(16) for label in ("ok", "fault")]
+        stack.site().send(primer)
+        wait_for("the first labels", lambda: sum(served("collstream_labels_total")) == len(primer))
         watched = Watched(stack)
-        leases = 'collstream_leases{job="collstream", agent="devices"}'
-        wait_for("the replicas to share", lambda: [value for _, value in watched.ask(leases)] == [4, 4])
+        wait_for("the first scrapes", lambda: watched.total("labels_total") == len(primer))
+        watched.primed, watched.primed_at = watched.right_answers(), time.time()
 
         # The demo as it is, and then the same load on the scaled deployment.
         demo = stack.start("demo")
         wait_for("the demo's answers", lambda: watched.total("records_total", "collstream-demo"))
-        assert watched.total("records_total") == 0
+        assert watched.total("records_total") == len(primer)
         demo.stop()
-
-        # Prometheus cannot see what a class counted before its first scrape, so each replica meets both beforehand.
-        primer = [(f"primer-{n}", {"features": {}, "label": label}) for n in range(16) for label in ("ok", "fault")]
-        stack.site().send(primer)
-        wait_for("the first labels", lambda: watched.total("labels_total") == len(primer))
-        watched.primed, watched.primed_at = watched.right_answers(), time.time()
         load = stack.start("demo", "--name=collstream")
         forest = 'collstream_model_age_seconds{job="collstream", kind="forest"}'
         wait_for("a forest and labels", lambda: watched.ask(forest) and watched.total("labels_total") > 4000, 600)
