@@ -120,6 +120,8 @@ class Room:
             self._tail_changed = True
         else:
             self._segments[number].notes[within] = note
+            if opened := self._opened.get(number):  # It may have been closed and read again since `entry` was found.
+                opened[within].note = note
             self._changed.add(number)
 
     def forget(self, device: str) -> None:

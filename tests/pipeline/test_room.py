@@ -61,3 +61,14 @@ def test_the_index_of_a_short_wait_stays_small():
             room.discard_due(now - 2000)
     assert room.count < 3000
     assert room.nbytes < 100_000
+
+
+def test_a_note_reaches_a_segment_that_was_opened_again_meanwhile():
+    room = Room(Scratch().table(""), b"r")
+    for now in range(5120):
+        room.add(Entry("pump", str(now), b"{}", now, now, now))
+    room.seal()
+    place, entry = list(room.between("pump", 0, 5120))[0]  # noqa: RUF015 (reading them all closes the first)
+    assert next(room.find("pump", "0"))[1] is not entry
+    room.annotate(place, entry, ("fault", 1))
+    assert next(room.due(0))[1].note == ("fault", 1)
