@@ -1,6 +1,5 @@
 """Finds waiting messages by device and id, in 13 to 20 bytes of memory for each."""
 
-import functools
 import hashlib
 import zlib
 from collections.abc import Iterator, Sequence
@@ -13,13 +12,21 @@ from ..learning.jit import kernel
 
 _ID_BITS = 24
 _ID_MASK = (1 << _ID_BITS) - 1
-_PLACES_PER_BUCKET = 4
+_PLACES_PER_BUCKET, _MOST_REMEMBERED = 4, 1 << 17
 
 
-@functools.lru_cache(maxsize=1 << 17)
-def device_key(device: str) -> int:
-    """39 bits, never all zero, above the id's. A whole key fits an int64."""
-    return (int.from_bytes(hashlib.blake2b(device.encode(), digest_size=5).digest()) >> 1 or 1) << _ID_BITS
+class _DeviceKeys(dict[str, int]):
+    """39 bits, never all zero, above the id's, so a whole key fits an int64."""
+
+    def __missing__(self, device: str) -> int:
+        if len(self) >= _MOST_REMEMBERED:
+            self.clear()
+        digest = hashlib.blake2b(device.encode(), digest_size=5).digest()
+        self[device] = key = (int.from_bytes(digest) >> 1 or 1) << _ID_BITS
+        return key
+
+
+device_key = _DeviceKeys().__getitem__
 
 
 def key_of(device: str, id_: str | None) -> int:

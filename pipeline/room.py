@@ -3,20 +3,19 @@
 import bisect
 import heapq
 import itertools
-import operator
 from collections import OrderedDict
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..errors import CorruptError
 from ..serializers.waiting import SEGMENT_ENTRIES as SIZE
-from ..serializers.waiting import Entry, Note, Summary, dump_index, dump_segment, load_index, load_segment
+from ..serializers.waiting import Entry, Note, Segment, Summary, dump_index, dump_segment, load_index, load_segment
 from .index import Index, key_of, keys_of
 from .stage import Table
 
 _SEGMENT_BYTES, _OPEN_SEGMENTS, _SCRUBS_PER_SAVE, _SUMMARY_BYTES = 256 << 10, 12, 32, 400
-_BODY, _INDEXED = operator.attrgetter("body"), operator.attrgetter("device", "id", "time_ms", "event_ms")
 
 
 class Room:
@@ -29,7 +28,7 @@ class Room:
     def __init__(self, table: Table, prefix: bytes) -> None:
         self._table, self._prefix = table, prefix
         self._segments: dict[int, Summary] = {}
-        self._opened: OrderedDict[int, list[Entry]] = OrderedDict()
+        self._opened: OrderedDict[int, Segment] = OrderedDict()
         self._changed: set[int] = set()
         self._index = self._restore()
         self._oldest, self._next = min(self._segments, default=0), max(self._segments, default=-1) + 1
@@ -41,8 +40,9 @@ class Room:
         self._newest_in_tail: dict[tuple[str, str | None], int] = {}
         self._older_in_tail: list[int] = []  # For each entry, the one before it with its device and id, or -1.
         self._tail_bytes = 0
-        for entry in load_segment(row) if (row := table.get(prefix + b"t")) else ():
-            self.add(entry)
+        if row := table.get(prefix + b"t"):
+            for entry in load_segment(row):
+                self.add(entry)
         self._tail_changed = False
 
     def _restore(self) -> Index:
@@ -120,8 +120,6 @@ class Room:
             self._tail_changed = True
         else:
             self._segments[number].notes[within] = note
-            if opened := self._opened.get(number):  # It may have been closed and read again since `entry` was found.
-                opened[within].note = note
             self._changed.add(number)
 
     def forget(self, device: str) -> None:
@@ -137,14 +135,11 @@ class Room:
     def due(self, limit_ms: int) -> Iterator[tuple[int, Entry]]:
         """The entries from `limit_ms` or before, about oldest first. The caller removes each, and may stop early."""
         while (number := self._earliest_segment(limit_ms)) is not None:
-            later = []
-            for place, entry in self._in_segment(number):
-                if entry.time_ms > limit_ms:
-                    later.append(entry.time_ms)
-                elif self._index.keys(place, 1)[0]:
-                    yield place, entry
+            places = self._live_in(number)
+            times_ms = self._open(number).times_ms[places - number * SIZE]
+            yield from self._entries(places[times_ms <= limit_ms])
             if summary := self._segments.get(number):
-                summary.earliest_ms = min(later)
+                summary.earliest_ms = int(times_ms[times_ms > limit_ms].min())
                 heapq.heapreplace(self._by_time, (summary.earliest_ms, number))
         yield from ((place, entry) for place, entry in self._in_tail() if entry.time_ms <= limit_ms)
 
@@ -164,7 +159,7 @@ class Room:
         """All entries, in order of arrival."""
         for number in range(self._oldest, self._next):
             if number in self._segments:
-                yield from self._in_segment(number)
+                yield from self._entries(self._live_in(number))
         yield from self._in_tail()
 
     def seal(self) -> None:
@@ -172,9 +167,9 @@ class Room:
         if len(self._tail) < SIZE and self._tail_bytes < _SEGMENT_BYTES:
             return
         entries = list(filter(None, self._tail))
-        ends, start = [0, *itertools.accumulate(map(len, map(_BODY, entries)))], 0
+        ends, start = [0, *itertools.accumulate([len(entry.body) for entry in entries])], 0
         while (end := min(start + SIZE, bisect.bisect_left(ends, ends[start] + _SEGMENT_BYTES))) <= len(entries):
-            self._write_segment(entries[start:end])
+            self._write_segment(Segment.of(entries[start:end]))
             start = end
         self._tail, self._newest_in_tail, self._older_in_tail, self._tail_bytes = [], {}, [], 0
         self.count -= len(entries) - start
@@ -190,30 +185,31 @@ class Room:
             self._table.put(self._row(b"i", number), index)
         if self._tail_changed:
             entries = [entry for entry in self._tail if entry]
-            self._table.put(self._prefix + b"t", dump_segment(entries) if entries else None)
+            self._table.put(self._prefix + b"t", dump_segment(Segment.of(entries)) if entries else None)
         self._changed, self._tail_changed = set(), False
 
     def _row(self, letter: bytes, number: int) -> bytes:
         return self._prefix + letter + number.to_bytes(8)
 
-    def _write_segment(self, entries: list[Entry]) -> None:
-        number, row = self._next, dump_segment(entries)
-        devices, ids, times_ms, events_ms = zip(*map(_INDEXED, entries), strict=True)
-        summary = Summary(min(times_ms), max(times_ms), min(events_ms), max(events_ms), len(row), live=len(entries))
+    def _write_segment(self, segment: Segment) -> None:
+        number, row = self._next, dump_segment(segment)
+        least, most = segment.numbers.min(axis=1).tolist(), segment.numbers.max(axis=1).tolist()
+        summary = Summary(least[1], most[1], least[2], most[2], len(row), live=len(segment))
         self._table.put(self._row(b"s", number), row)
         keys = np.zeros(SIZE, np.int64)
-        keys[: len(ids)] = keys_of(devices, ids)
+        keys[: len(segment)] = keys_of(segment.devices, segment.ids)
         self._index.append(keys, self._oldest * SIZE)
         self._segments[number], self._next = summary, number + 1
         self._changed.add(number)
         self.stored_bytes += len(row)
         heapq.heappush(self._by_time, (summary.earliest_ms, number))
-        self._keep_open(number, entries)
+        self._keep_open(number, segment)
 
     def _scrub(self, number: int) -> None:
         live, blank = self._index.keys(number * SIZE, SIZE).tolist(), Entry("", None, b"", 0, 0, 0)
-        self._opened[number] = entries = [e if key else blank for e, key in zip(self._open(number), live, strict=False)]
-        self._table.put(self._row(b"s", number), dump_segment(entries))
+        scrubbed = Segment.of([entry if key else blank for entry, key in zip(self._open(number), live, strict=False)])
+        self._keep_open(number, scrubbed)
+        self._table.put(self._row(b"s", number), dump_segment(scrubbed))
         self._segments[number].holds_forgotten = False
         self._to_scrub.remove(number)
         self._changed.add(number)
@@ -239,26 +235,33 @@ class Room:
     def _in_tail(self) -> Iterator[tuple[int, Entry]]:
         return ((place, entry) for place, entry in enumerate(self._tail, self._next * SIZE) if entry)
 
-    def _in_segment(self, number: int) -> list[tuple[int, Entry]]:
-        entries = self._open(number)
-        return [(number * SIZE + i, entries[i]) for i in np.flatnonzero(self._index.keys(number * SIZE, SIZE)).tolist()]
+    def _live_in(self, number: int) -> NDArray[np.int64]:
+        return number * SIZE + np.flatnonzero(self._index.keys(number * SIZE, SIZE))
+
+    def _entries(self, places: NDArray[np.int64]) -> Iterator[tuple[int, Entry]]:
+        """Less those that the caller removes meanwhile."""
+        return ((place, self._entry(place)) for place in places.tolist() if self._is_live(place))
+
+    def _is_live(self, place: int) -> bool:
+        return place // SIZE in self._segments and bool(self._index.keys(place, 1)[0])
 
     def _entry(self, place: int) -> Entry:
-        return self._open(place // SIZE)[place % SIZE]
+        number, within = divmod(place, SIZE)
+        entry = self._open(number)[within]
+        entry.note = self._segments[number].notes.get(within, entry.note)
+        return entry
 
-    def _open(self, number: int) -> list[Entry]:
-        if (entries := self._opened.get(number)) is not None:
+    def _open(self, number: int) -> Segment:
+        if (segment := self._opened.get(number)) is not None:
             self._opened.move_to_end(number)
-            return entries
-        entries = load_segment(self._table.get(self._row(b"s", number)) or b"")
-        if self._index.keys(number * SIZE, SIZE)[len(entries) :].any():
+            return segment
+        segment = load_segment(self._table.get(self._row(b"s", number)) or b"")
+        if self._index.keys(number * SIZE, SIZE)[len(segment) :].any():
             raise CorruptError("a segment of waiting messages is shorter than its index")
-        for within, note in self._segments[number].notes.items():
-            entries[within].note = note
-        self._keep_open(number, entries)
-        return entries
+        self._keep_open(number, segment)
+        return segment
 
-    def _keep_open(self, number: int, entries: list[Entry]) -> None:
-        self._opened[number] = entries
+    def _keep_open(self, number: int, segment: Segment) -> None:
+        self._opened[number] = segment
         if len(self._opened) > _OPEN_SEGMENTS:
             self._opened.popitem(last=False)

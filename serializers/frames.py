@@ -36,7 +36,7 @@ class Frame:
 
     def texts(self, name: str) -> list[str]:
         texts = self.field(name, list)
-        self.require(all(type(text) is str for text in texts), f"{name} is not all text")
+        self.require({*map(type, texts)} <= {str}, f"{name} is not all text")
         return texts
 
     def array(

@@ -1,18 +1,16 @@
 """Records and labels that wait: segments of them, and each segment's index."""
 
-import itertools
-import operator
 import struct
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self, cast
 
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from ..errors import CorruptError
-from .frames import Format, Frame
+from .frames import Format
 from .packets import MOST_TIME_MS, sizes_of, split_bytes
 
 SEGMENT = Format("a segment of waiting messages", b"CSwt", 1, compressed=True)
@@ -40,7 +38,54 @@ class Entry:
     note: Note | None = None
 
 
-_COLUMNS = operator.attrgetter(*Entry.__slots__)
+@dataclass(slots=True)
+class Segment:
+    """Answered entries, as columns. Few are ever read again, so one becomes an object only when it is asked for."""
+
+    devices: list[str]
+    ids: list[str | None]
+    labels: list[str | None]
+    numbers: NDArray[np.int64]  # [3, entry]: offsets, times and events.
+    sizes: NDArray[np.int32]  # Of each body, and then of each memo.
+    data: bytes
+    notes: dict[int, Note]
+    _ends: NDArray[np.int64] = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._ends = self.sizes.cumsum(dtype=np.int64)
+
+    @classmethod
+    def of(cls, entries: Sequence[Entry]) -> Self:
+        numbers = [e.offset for e in entries], [e.time_ms for e in entries], [e.event_ms for e in entries]
+        parts = [e.body for e in entries] + cast(list[bytes], [e.memo for e in entries])
+        return cls(
+            [e.device for e in entries],
+            [e.id for e in entries],
+            [e.label for e in entries],
+            np.array(numbers, np.int64),
+            np.fromiter(map(len, parts), np.int32, len(parts)),
+            b"".join(parts),
+            {place: e.note for place, e in enumerate(entries) if e.note},
+        )
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __iter__(self) -> Iterator[Entry]:
+        return map(self.__getitem__, range(len(self)))
+
+    def __getitem__(self, place: int) -> Entry:
+        device, (offset, time_ms, event_ms) = self.devices[place], self.numbers[:, place].tolist()
+        body, memo, note = self._part(place), self._part(len(self.ids) + place), self.notes.get(place)
+        return Entry(device, self.ids[place], body, offset, time_ms, event_ms, self.labels[place], memo, note)
+
+    def _part(self, number: int) -> bytes:
+        end = self._ends.item(number)
+        return self.data[end - self.sizes.item(number) : end]
+
+    @property
+    def times_ms(self) -> NDArray[np.int64]:
+        return self.numbers[1]
 
 
 class Origin(NamedTuple):
@@ -73,27 +118,23 @@ class Summary:
     live: int = 0
 
 
-def dump_segment(entries: Sequence[Entry]) -> bytes:
-    devices, ids, bodies, *numbers, labels, memos, notes = zip(*map(_COLUMNS, entries), strict=True)
-    noted = [(place, *note) for place, note in enumerate(notes) if note] if any(notes) else []
-    steps = np.frombuffer(struct.pack(f"{3 * len(ids)}q", *itertools.chain(*numbers)), np.int64).reshape(3, -1).copy()
-    steps[:, 1:] -= steps[:, :-1].copy()
-    sizes, data = _joined(bodies + memos)
-    fields = {"devices": devices, "ids": ids, "labels": labels, "notes": noted}
-    return SEGMENT.pack(fields, steps=steps, sizes=sizes, data=data)
+def dump_segment(segment: Segment) -> bytes:
+    notes = [(place, *note) for place, note in segment.notes.items()]
+    fields = {"devices": segment.devices, "ids": segment.ids, "labels": segment.labels, "notes": notes}
+    steps = segment.numbers.copy()
+    steps[:, 1:] -= segment.numbers[:, :-1]
+    return SEGMENT.pack(fields, steps=steps, sizes=segment.sizes, data=np.frombuffer(segment.data, np.uint8))
 
 
-def load_segment(data: bytes) -> list[Entry]:
-    frame = SEGMENT.unpack(data)
+def load_segment(row: bytes) -> Segment:
+    frame = SEGMENT.unpack(row)
     devices, ids, labels = frame.texts("devices"), frame.field("ids", list), frame.field("labels", list)
-    count, parts = len(devices), list[Any](_parts(frame))
-    fits = len(ids) == len(labels) == count <= SEGMENT_ENTRIES and len(parts) == 2 * count and None not in parts
+    count, data = len(devices), frame.array("data", np.uint8, None).tobytes()
+    sizes = frame.array("sizes", np.int32, 2 * count, least=0)
+    fits = len(ids) == len(labels) == count <= SEGMENT_ENTRIES and sizes.sum() == len(data)
     frame.require(fits and {*map(type, ids + labels)} <= {str, type(None)}, "its parts do not match")
-    numbers = frame.array("steps", np.int64, 3, count).cumsum(axis=1).tolist()
-    entries = list(map(Entry, devices, ids, parts[:count], *numbers, labels, parts[count:]))
-    for place, note in _read_notes(frame.field("notes", list), count).items():
-        entries[place].note = note
-    return entries
+    numbers = frame.array("steps", np.int64, 3, count).cumsum(axis=1)
+    return Segment(devices, ids, labels, numbers, sizes, data, _read_notes(frame.field("notes", list), count))
 
 
 def dump_index(summary: Summary, keys: NDArray[np.int64]) -> bytes:
@@ -126,25 +167,16 @@ def _read_notes(notes: Any, count: int) -> dict[int, Note]:
 def dump_held_label(held: HeldLabel) -> bytes:
     topic, partition, offset, key, value = held.origin
     fields = {"label": held.label, "topic": topic, "partition": partition, "offset": offset}
-    sizes, data = _joined([key, value])
+    sizes, data = np.array(sizes_of([key, value]), np.int32), np.frombuffer((key or b"") + (value or b""), np.uint8)
     return HELD_LABEL.pack(fields, span=np.array(held.span or (), np.int64), sizes=sizes, data=data)
 
 
 def load_held_label(data: bytes) -> HeldLabel:
     frame = HELD_LABEL.unpack(data)
     span = frame.array("span", np.int64, None, least=-MOST_TIME_MS, most=MOST_TIME_MS).tolist()
-    parts = _parts(frame)
-    frame.require(len(span) in (0, 2) and len(parts) == 2, "its parts do not match")
+    parts = split_bytes(frame.array("sizes", np.int32, 2).tolist(), frame.array("data", np.uint8, None).tobytes())
+    frame.require(len(span) in (0, 2), "its parts do not match")
     place = frame.field("topic", str), frame.field("partition", int), frame.field("offset", int)
     return HeldLabel(
         frame.field("label", str), (span[0], span[1]) if span else None, Origin(*place, parts[0], parts[1])
     )
-
-
-def _joined(parts: Sequence[bytes | None]) -> tuple[NDArray[np.int32], NDArray[np.uint8]]:
-    sizes = np.fromiter(sizes_of(parts), np.int32, len(parts))
-    return sizes, np.frombuffer(b"".join(filter(None, parts)), np.uint8)
-
-
-def _parts(frame: Frame) -> list[bytes | None]:
-    return split_bytes(frame.array("sizes", np.int32, None).tolist(), frame.array("data", np.uint8, None).tobytes())

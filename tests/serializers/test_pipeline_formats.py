@@ -24,8 +24,8 @@ FORMATS = {
     "heartbeat": (packets.Heartbeat({"readings/id": 4}, {SOURCE.name: 9}), packets.dump_packet, packets.load_packet),
     "segment": (
         [ENTRY, waiting.Entry("fan", None, b'{"features":{}}', 0, 0, 0)],
-        waiting.dump_segment,
-        waiting.load_segment,
+        lambda entries: waiting.dump_segment(waiting.Segment.of(entries)),
+        lambda data: list(waiting.load_segment(data)),
     ),
     "segment-index": (
         (waiting.Summary(1, 2, 3, 4, 500, True, {1: ("fault", 0)}, live=2), KEYS),
