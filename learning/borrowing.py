@@ -62,17 +62,16 @@ def _choose_peers(shared: Shared, partition: int) -> list[PeerModel]:
     slots = sorted(shared.peers)
     if len(slots) > MOST_PEERS:
         slots = sorted(slots, key=lambda slot: hash((device_id(slot), partition)))[:MOST_PEERS]
-    by_id = {device_id(shared.peers[slot].device): shared.peers[slot] for slot in slots}
+    by_id = {shared.peers[slot].id: shared.peers[slot] for slot in slots}
     return [by_id[key] for key in sorted(by_id)]
 
 
 def _locate_peers(models: Sequence[PeerModel], classes: Classes) -> Peers:
     """`models` are in the order of their devices' ids."""
-    places = [(m.keys.ctypes.data, m.cells.ctypes.data, *m.cells.shape) for m in models]
     columns = np.zeros((len(models), len(classes.names)), np.uint8)
     for peer, model in enumerate(models):
         for column, label in enumerate(model.classes, 1):
             if (number := classes.numbers.get(label)) is not None:
                 columns[peer, number] = column
-    ids = np.array([device_id(model.device) for model in models], np.int64)
-    return Peers(ids, np.array(places, np.int64).reshape(len(models), 4), columns)
+    ids, places = np.array([m.id for m in models], np.int64), np.array([m.place for m in models], np.int64)
+    return Peers(ids, places.reshape(len(models), 4), columns)

@@ -36,6 +36,8 @@ def follow_numbers(centroids: Centroids, samples: Vocabulary) -> Centroids:
     commonest = np.sort(np.argsort(-samples.uses, kind="stable")[:MOST_DIMENSIONS])
     keys = samples.keys[commonest[samples.uses[commonest] >= samples.uses.max(initial=0) / 20]]
     centroids.counts[centroids.counts < _LEAST_COUNT] = 0
+    if np.array_equal(keys, centroids.keys):
+        return centroids
     return centroids._replace(keys=keys, centres=take_rows(centroids.centres, rows_of(centroids.keys, keys)))
 
 

@@ -92,7 +92,8 @@ class FleetLearner:
     def _learn_part(self, examples: Sequence[Example]) -> list[bool]:
         labels = np.array([self._admit(example) for example in examples], np.int64)
         buckets = np.array([device_id(example.device) % BUCKETS for example in examples], np.int64)
-        fit = np.array(within_share(self.taken, buckets)) & (labels >= 0) & ~np.isin(labels, self.classes.doubtful())
+        unfit = {-1, *self.classes.doubtful()}
+        fit = np.array(within_share(self.taken, buckets)) & [label not in unfit for label in labels.tolist()]
         rows = RowBuilder()
         for place in np.flatnonzero(fit).tolist():
             try:

@@ -161,10 +161,23 @@ def _sample(
 
 
 def make_scales(samples: Vocabulary) -> Scales:
-    sizes = samples.arrays["counts"][:, SEEN, None].clip(1, SAMPLE)
-    ordered = np.sort(np.where(np.arange(SAMPLE) < sizes, samples.arrays["values"], np.inf))
-    knots = np.take_along_axis(ordered, (2 * np.arange(KNOTS) + 1) * sizes // (2 * KNOTS), axis=1)
-    samples.arrays["ranges"] = knots[:, [0, -1]].copy(order="C")
-    others, own = knots[:, None, :], knots[:, :, None]
-    ranks = (np.count_nonzero(others < own, axis=2) + np.count_nonzero(others <= own, axis=2)) / (2 * KNOTS)
-    return Scales(samples.keys, knots, ranks.astype(np.float32))
+    sizes = np.maximum(np.minimum(samples.arrays["counts"][:, SEEN], SAMPLE), 1)
+    ordered = np.sort(np.where(np.arange(SAMPLE) < sizes[:, None], samples.arrays["values"], np.inf))
+    scales = Scales(samples.keys, np.empty((len(sizes), KNOTS)), np.empty((len(sizes), KNOTS), np.float32))
+    _place_knots(ordered, sizes, scales.knots, scales.ranks)
+    samples.arrays["ranges"] = scales.knots[:, :: KNOTS - 1].copy()
+    return scales
+
+
+@lean
+def _place_knots(
+    ordered: NDArray[np.float64], sizes: NDArray[np.int32], knots: NDArray[np.float64], ranks: NDArray[np.float32]
+) -> None:
+    for row in range(len(sizes)):
+        for knot in range(KNOTS):
+            knots[row, knot] = ordered[row, (2 * knot + 1) * sizes[row] // (2 * KNOTS)]
+        for knot in range(KNOTS):
+            halves = 0
+            for other in knots[row]:
+                halves += wide(other < knots[row, knot]) + wide(other <= knots[row, knot])
+            ranks[row, knot] = halves / (2 * KNOTS)

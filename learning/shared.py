@@ -1,5 +1,6 @@
 """What travels on the models topic. It holds parameters, never records."""
 
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
@@ -7,6 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from .centroids import Centroids, predict_centroids
+from .classes import device_id
 from .forest import Forest
 from .keyed import Keys
 from .linear import Floats
@@ -58,6 +60,15 @@ class PeerModel:
     @property
     def nbytes(self) -> int:
         return self.keys.nbytes + self.cells.nbytes
+
+    @functools.cached_property
+    def id(self) -> int:
+        return device_id(self.device)
+
+    @functools.cached_property
+    def place(self) -> tuple[int, ...]:
+        """Where a kernel finds it: the addresses of its keys and cells, and their shape."""
+        return self.keys.ctypes.data, self.cells.ctypes.data, *self.cells.shape
 
 
 @dataclass(frozen=True)

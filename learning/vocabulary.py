@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .keyed import Keys
+from .keyed import Keys, find, lean
 
 _HORIZON_RECORDS = 20_000
 
@@ -25,26 +25,43 @@ class Vocabulary:
 
         A record has one vote, split among its keys, so inventing thousands of them gains it nothing.
         """
-        sizes = np.diff(starts)
-        votes = np.repeat(1 / sizes.clip(1), sizes)
-        if wanted is not None:
-            keys, votes = keys[wanted], votes[wanted]
-        distinct, which = np.unique(keys, return_inverse=True)
-        votes = np.bincount(which, votes, len(distinct)).astype(np.float32)
-        places = np.searchsorted(self.keys, distinct)
-        known = np.append(self.keys, -1)[places] == distinct
-        self.uses *= np.float32(np.exp(-len(sizes) / _HORIZON_RECORDS))
-        self.uses[places[known]] += votes[known]
-        if known.all() and len(self.keys) <= most:
+        votes, strangers = np.zeros(len(self.keys)), np.zeros(len(keys))
+        wanted = np.ones(len(keys), np.bool_) if wanted is None else wanted
+        _count_votes(starts, keys, wanted, self.keys, votes, strangers)
+        self.uses *= np.float32(np.exp((1 - len(starts)) / _HORIZON_RECORDS))
+        self.uses += votes.astype(np.float32)
+        if len(self.keys) <= most and not strangers.any():
             return
-        at, new = places[~known], ~known
+        new, which = np.unique(keys[strangers > 0], return_inverse=True)
+        at, votes = np.searchsorted(self.keys, new), np.bincount(which, strangers[strangers > 0]).astype(np.float32)
         sources = np.insert(np.arange(len(self.keys)), at, -1)
-        keys, uses = np.insert(self.keys, at, distinct[new]), np.insert(self.uses, at, votes[new])
+        keys, uses = np.insert(self.keys, at, new), np.insert(self.uses, at, votes)
         if len(keys) > most:
             kept = np.sort(np.argpartition(-uses, most)[:most])
             sources, keys, uses = sources[kept], keys[kept], uses[kept]
         self.keys, self.uses = keys, uses
         self.arrays = {name: take_rows(array, sources) for name, array in self.arrays.items()}
+
+
+@lean
+def _count_votes(
+    starts: NDArray[np.int64],
+    keys: Keys,
+    wanted: NDArray[np.bool_],
+    known: Keys,
+    votes: NDArray[np.float64],
+    strangers: NDArray[np.float64],
+) -> None:
+    """`votes` has a place for each known key, and `strangers` one for each entry."""
+    for record in range(len(starts) - 1):
+        vote = 1 / max(starts[record + 1] - starts[record], 1)
+        for entry in range(starts[record], starts[record + 1]):
+            if wanted[entry]:
+                row = find(known, len(known), keys[entry])
+                if row >= 0:
+                    votes[row] += vote
+                else:
+                    strangers[entry] = vote
 
 
 def rows_of(keys: Keys, wanted: Keys) -> NDArray[np.int64]:
