@@ -1,8 +1,8 @@
 """Records to answer and labels to learn, gathered for one call of the compiled code."""
 
-import operator
 from collections import Counter
 from dataclasses import dataclass, field
+from typing import cast
 
 import numpy as np
 
@@ -11,14 +11,12 @@ from ..learning.community import Community, Lesson, Outcome
 from ..learning.features import Features, RowBuilder
 from ..serializers.messages import Message, load_record
 from ..serializers.packets import Source
-from ..serializers.predictions import Question, dump_predictions
+from ..serializers.predictions import Questions, dump_predictions
 from ..serializers.waiting import Entry
 from .roster import Roster
 from .sampler import Sampler
 from .shelf import Shelf
 from .stage import Output, Tally
-
-_ASKED = operator.attrgetter("device", "time_ms", "memo")
 
 
 @dataclass
@@ -42,7 +40,7 @@ class Batch:
 
     def _clear(self) -> None:
         self._rows, self._slots, self._features = RowBuilder(), list[int](), dict[int, Features]()
-        self._asked, self._questions = list[Entry](), list[Question]()
+        self._asked, self._ids, self._sources = list[Entry](), list[str | int | None](), list[Source]()
         self._taught, self._lessons = list[Entry](), list[Lesson]()
 
     def __len__(self) -> int:
@@ -63,7 +61,8 @@ class Batch:
         self._slots.append(self._roster[device])
         self._last_asked = entry, features  # Holding every record's features would push the rest out of the cache.
         self._asked.append(entry)
-        self._questions.append((id_, source, offset))
+        self._ids.append(id_)
+        self._sources.append(source)
         return entry
 
     def teach(self, entry: Entry, label: str, windowed: bool = True) -> None:
@@ -94,19 +93,19 @@ class Batch:
 
     def _answer(self, slots: np.ndarray, outcome: Outcome) -> Output:
         asked = self._asked
-        devices, times_ms, places = zip(*map(_ASKED, asked), strict=True)
+        places, offsets = cast(list[int], [entry.memo for entry in asked]), [entry.offset for entry in asked]
         events, names = np.array(places), [*outcome.classes, None]
-        labels = list(map(names.__getitem__, outcome.answers[events].tolist()))
+        labels = [names[answer] for answer in outcome.answers[events].tolist()]
         models, memos = list(map(outcome.models.__getitem__, places)), outcome.memos[events]
         for entry, label, memo in zip(asked, labels, memos.view(f"V{memos.shape[1]}").ravel().tolist(), strict=True):
             entry.label, entry.memo = label, memo
-        self._roster.count_records(slots[events], times_ms)
+        self._roster.count_records(slots[events], [entry.time_ms for entry in asked])
         self._count_answers(models, labels)
         if self._trace:
-            self._trace.answered += [entry.offset for entry in asked]
-        shares, drift = outcome.probabilities[events], outcome.drift[events].tolist()
-        values = dump_predictions(self._questions, labels, outcome.classes, shares, models, drift)
-        return Output("predictions", list(map(str.encode, devices)), values)
+            self._trace.answered += offsets
+        questions, shares = Questions(self._ids, self._sources, offsets), outcome.probabilities[events]
+        values = dump_predictions(questions, labels, outcome.classes, shares, models, outcome.drift[events].tolist())
+        return Output("predictions", [entry.device.encode() for entry in asked], values)
 
     def _count_answers(self, models: list[str], labels: list[str | None]) -> None:
         self._tally["records_total",] += len(models)

@@ -1,29 +1,45 @@
 """The examples topic: labelled records, many to a message."""
 
 from collections.abc import Sequence
+from typing import NamedTuple, Self
 
 import numpy as np
 import orjson
 
 from ..errors import CorruptError
+from ..learning.features import Features
 from ..learning.learner import MOST_HINT_BYTES, Example
 from .frames import Format
+from .messages import dump_features
 
 EXAMPLES = Format("a message of examples", b"CSex", 1)
 _MESSAGE_BYTES, _MESSAGE_EXAMPLES = 900_000, 250
 
 
-def dump_examples(examples: Sequence[Example]) -> list[bytes]:
-    """Features must be as JSON gives them."""
+class Written(NamedTuple):
+    """An example with its features as JSON, in which form it waits for a checkpoint."""
+
+    device: str
+    features: bytes
+    label: str
+    hint: bytes
+
+    @classmethod
+    def of(cls, device: str, features: Features, label: str, hint: bytes) -> Self:
+        # A copy, since orjson's own buffer takes kilobytes however little it holds.
+        return cls(device, bytes(memoryview(dump_features(features))), label, hint)
+
+
+def dump_examples(examples: Sequence[Written]) -> list[bytes]:
     parts = (examples[at : at + _MESSAGE_EXAMPLES] for at in range(0, len(examples), _MESSAGE_EXAMPLES))
     return [message for part in parts for message in _dump(part)]
 
 
-def _dump(examples: Sequence[Example]) -> list[bytes]:
+def _dump(examples: Sequence[Written]) -> list[bytes]:
     devices, features, labels, hints = zip(*examples, strict=True)
     message = EXAMPLES.pack(
         {"devices": devices, "labels": labels},
-        features=np.frombuffer(orjson.dumps(features), np.uint8),
+        features=np.frombuffer(b"[%b]" % b",".join(features), np.uint8),
         hint_sizes=np.array([len(hint) for hint in hints], np.uint16),
         hints=np.frombuffer(b"".join(hints), np.uint8),
     )

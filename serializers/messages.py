@@ -46,7 +46,6 @@ class Parser:
         self._features = getter(layout.features_field)
         self._plain = layout.features_field == "features" and not prunes
         self._usual = self._plain and layout.id_field == "id" and kind != "labels" and not layout.time_field
-        self._flat = "." not in layout.id_field + layout.label_field + layout.features_field
 
     def device_of(self, key: bytes | None, value: bytes | None) -> str:
         if path := self.layout.device_field:
@@ -62,14 +61,7 @@ class Parser:
             id_ = body.get("id")  # The commonest message of all skips the rest.
             if 0 < len(id_) <= MOST_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63:
                 return Message(id_, features, None, None, None, value or b"")
-        if self._flat:
-            id_, features, label = (
-                body.get(layout.id_field),
-                body.get(layout.features_field),
-                body.get(layout.label_field),
-            )
-        else:
-            id_, features, label = self._id(body), body if self._whole else self._features(body), self._label(body)
+        id_, features, label = self._id(body), body if self._whole else self._features(body), self._label(body)
         id_ = _read_id(id_, layout.id_field)
         if label is not None:
             label = read_label(label, layout.label_field)

@@ -11,7 +11,7 @@ from collstream.learning.learner import Example
 from collstream.learning.options import LearningOptions
 from collstream.learning.shared import Shared
 from collstream.serializers.devices import COMMUNITY, LEARNED, dump_community, dump_learned, load_community, load_device
-from collstream.serializers.examples import EXAMPLES, dump_examples, load_examples
+from collstream.serializers.examples import EXAMPLES, Written, dump_examples, load_examples
 from collstream.serializers.learner import LEARNER, dump_learner, load_learner
 from collstream.serializers.models import FLEET, PEER, dump_model, load_model
 from support.neighbours import Neighbours, readings
@@ -37,7 +37,7 @@ def dumps():
         "fleet": dump_model(fleet.learner.snapshot()),
         "peer": dump_model(fleet.peers["0"]),
         "learner": b"".join(dump_learner(fleet.learner).values()),
-        "examples": dump_examples([EXAMPLE])[0],
+        "examples": dump_examples([Written.of(*EXAMPLE)])[0],
     }
 
 
@@ -86,7 +86,7 @@ def test_a_learner_that_has_learned_nothing_can_be_stored_and_published():
 
 def test_examples_are_cut_into_messages_that_kafka_takes():
     examples = [EXAMPLE._replace(features={"note": "x" * 200_000, "number": number}) for number in range(20)]
-    messages = dump_examples(examples)
+    messages = dump_examples([Written.of(*example) for example in examples])
     assert max(map(len, messages)) < 1_000_000
     assert [example for message in messages for example in load_examples(message)] == examples
 
