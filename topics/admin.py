@@ -20,6 +20,7 @@ from .trouble import Trouble, UnreachableError, failure
 
 TIMEOUT_SECONDS = 30
 _SAFE_REPLICATION = 3
+_REFUSED_CONFIGS = KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG
 
 
 class TopicInfo(NamedTuple):
@@ -148,10 +149,16 @@ def check_topics(admin: Admin, deployment: Deployment) -> Cluster:
     return Cluster(admin.cluster_id, topics, configs)
 
 
-def _create(admin: Admin, deployment: Deployment, kinds: Iterable[str]) -> None:
-    replication, new = deployment.replication or admin.safe_replication(), []
+def _create(admin: Admin, deployment: Deployment, kinds: Iterable[str], *, wishful: bool = True) -> None:
+    replication, new = deployment.replication or admin.safe_replication(), {}
     for kind in kinds:
-        partitions = deployment.partitions if TOPICS[kind].sharded else 1
-        new.append(NewTopic(deployment.topic(kind), partitions, replication, config=TOPICS[kind].configs(replication)))
-    for name, future in admin.client.create_topics(new, request_timeout=TIMEOUT_SECONDS).items():
-        admin.result(f"create topic {name}", future, KafkaError.TOPIC_ALREADY_EXISTS)
+        topic = TOPICS[kind]
+        configs = topic.configs(replication) | dict(topic.wishes if wishful else {})
+        partitions = deployment.partitions if topic.sharded else 1
+        new[kind] = NewTopic(deployment.topic(kind), partitions, replication, config=configs)
+    futures = admin.client.create_topics(list(new.values()), request_timeout=TIMEOUT_SECONDS)
+    for kind in new:
+        name, refusals = deployment.topic(kind), _REFUSED_CONFIGS if wishful and TOPICS[kind].wishes else ()
+        admin.result(f"create topic {name}", futures[name], KafkaError.TOPIC_ALREADY_EXISTS, *refusals)
+        if refusals and futures[name].exception():
+            _create(admin, deployment, [kind], wishful=False)

@@ -16,6 +16,7 @@ class Topic(NamedTuple):
     any_partitions: bool = False
     large: bool = True
     compactable: bool = False  # Whether a user may choose to keep only the last message of each key.
+    wishes: Mapping[str, str] = {}  # Better configs, which a hosted cluster may refuse.
 
     def configs(self, replication: int) -> dict[str, str]:
         configs: dict[str, object] = {
@@ -58,7 +59,8 @@ TOPICS = {
     "by-device": Topic(7, sharded=True),
     "examples": Topic(7),
     "training": Topic(7),
-    "models": Topic(None),
+    # Every starting worker reads all of it, and every checkpoint outdates most of it.
+    "models": Topic(None, wishes={"segment.ms": "60000"}),
     "devices-state": Topic(None, sharded=True),
     "devices-waiting": Topic(None, sharded=True),
     "iusds-state": Topic(None),

@@ -27,6 +27,12 @@ def test_workers_that_start_together_agree_on_the_topics(site):
     assert len({topic.id for topic in first.topics.values()}) == len(TOPICS)
 
 
+@pytest.mark.parametrize(("wish", "granted"), [("60000", "60000"), ("0", "3600000")])
+def test_the_models_topic_has_short_segments_unless_the_cluster_refuses_them(site, monkeypatch, wish, granted):
+    monkeypatch.setitem(TOPICS["models"].wishes, "segment.ms", wish)
+    assert site.ensure_topics().configs[site.topic("models")]["segment.ms"] == granted
+
+
 def test_internal_topics_take_large_messages(site):
     site.ensure_topics()
     value = os.urandom(MOST_MESSAGE_BYTES - 1000)
