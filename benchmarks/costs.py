@@ -1,4 +1,8 @@
-"""What each agent's stage costs, in CPU time and in bytes sent, with no broker."""
+"""What each agent's stage costs, in CPU time and in bytes sent, with no broker.
+
+Three fleets take turns, so that a change in the machine's speed meets them alike. They differ only in their labels,
+which tells a label's cost from a record's.
+"""
 
 import argparse
 import functools
@@ -8,6 +12,7 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from load import Load
 
 from collstream.pipeline import devices, driver, iusds, router, trainer
@@ -19,47 +24,57 @@ METERED = {
     "iusds": (iusds.IusdsStage, ["process", "publish"]),
     "trainer": (trainer.TrainerStage, ["process", "publish"]),
 }
-seconds, sizes = Counter[str](), Counter[str]()
+_TURN_RECORDS = 20_000
+spent = Counter[str]()  # Microseconds by agent, and bytes by topic.
 
 
 def meter(agent: str, call: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(call)
     def metered(*arguments: Any) -> Any:
-        start = time.process_time()
+        start = time.process_time_ns()
         outputs = call(*arguments)
-        seconds[agent] += time.process_time() - start
+        spent[agent] += (time.process_time_ns() - start) // 1000
         for output in outputs if isinstance(outputs, list) else ():
-            sizes[output.topic] += sum(map(len, filter(None, output.values)))
+            spent[output.topic] += sum(map(len, filter(None, output.values)))
         return outputs
 
     return metered
 
 
+def take_turn(stages: driver.Driver, load: Load) -> Counter[str]:
+    spent.clear()
+    stages.tally.clear()
+    stages.send([driver.Incoming(*message) for message in load.take(_TURN_RECORDS)])
+    return spent + Counter(labels=stages.tally["labels_total",], sampled=stages.tally["examples_total", "sent"])
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--records", type=int, default=300_000)
-    records = parser.parse_args().records
+    parser.add_argument("--turns", type=int, default=10, help=f"of {_TURN_RECORDS:,} records, after as many unmetered")
+    turns = parser.parse_args().turns
     compile_kernels()
     gc.disable()  # A worker rarely collects.
     for agent, (stage, methods) in METERED.items():
         for method in methods:
             setattr(stage, method, meter(agent, getattr(stage, method)))
     due = trainer.TrainerStage.due
-    trainer.TrainerStage.due = lambda stage: (job := due(stage)) and meter("trainer", job)
-    for label_share in (0.1, 0.5):
-        run, load = driver.Driver(lag_records=10_000), Load(10_000, label_share)
-        for _ in range(2):  # The first round fills the windows and the shelf.
-            for counter in (seconds, sizes, run.tally):
-                counter.clear()
-            for _ in range(records // 10_000):
-                run.send([driver.Incoming(*message) for message in load.take(10_000)])
-        labels, examples = run.tally["labels_total",], run.tally["examples_total", "sent"]
-        print(f"\n{records:,} records, {labels:,} labels, {examples:,} of them sent to the fleet's models")
-        for agent, spent in seconds.items():
-            count, unit = (examples, "example") if agent in ("iusds", "trainer") else (records, "record")
-            print(f"{agent:12}{spent / count * 1e6:8.2f} µs for each {unit}")
-        for topic, size in sizes.items():
-            print(f"{topic:12}{size / records:8.1f} bytes for each record, before compression")
+    trainer.TrainerStage.due = lambda stage: (job := due(stage)) and meter("training a forest", job)
+    records = turns * _TURN_RECORDS
+    loads = Load(10_000, 0.1), Load(10_000, 0.5), Load(10_000, 0.1, most_delay_records=records)
+    fleets = [(driver.Driver(lag_records=_TURN_RECORDS), load) for load in loads]
+    metered = [[take_turn(*fleet) for fleet in fleets] for _ in range(2 * turns)][turns:]
+    few, many, scattered = (sum(fleet, Counter()) for fleet in zip(*metered, strict=True))
+
+    for agent in ("router", "devices"):
+        record, label = np.linalg.solve(
+            [[records, few["labels"]], [records, many["labels"]]], [few[agent], many[agent]]
+        )
+        stray = (scattered[agent] - records * record) / scattered["labels"]
+        print(f"{agent}: {record:.1f} µs a record, {label:.1f} a label, and {stray:.1f} a label in no order")
+    for agent in ("iusds", "trainer", "training a forest"):
+        print(f"{agent}: {many[agent] / many['sampled']:.1f} µs a sampled label")
+    for topic in ("by-device", "predictions", "examples", "training", "models"):
+        print(f"{topic}: {few[topic] / records:.1f} bytes a record, with a tenth labelled")
 
 
 if __name__ == "__main__":

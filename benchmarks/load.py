@@ -1,6 +1,7 @@
 """The fleet that the speed benchmarks send."""
 
-from collections import deque
+import heapq
+import zlib
 
 import numpy as np
 import orjson
@@ -13,11 +14,14 @@ _LABEL_DELAY_RECORDS = 10_000
 class Load:
     """Ten numbers and two categories. One record in twenty is a fault, by a rule that comes in four kinds."""
 
-    def __init__(self, devices: int, label_share: float = 0.1, in_turn: bool = False) -> None:
-        """Devices report at random, or `in_turn`."""
+    def __init__(
+        self, devices: int, label_share: float = 0.1, in_turn: bool = False, most_delay_records: int = 0
+    ) -> None:
+        """Devices report at random, or `in_turn`. Labels are all equally late, unless a most delay spreads them."""
         self._devices, self._label_share, self._in_turn = devices, label_share, in_turn
+        self._spread_records = max(1, most_delay_records - _LABEL_DELAY_RECORDS)
         self._rng = np.random.default_rng(0)
-        self._late: deque[tuple[int, bytes, bytes]] = deque()
+        self._late: list[tuple[int, bytes, bytes]] = []
         self.faulty = bytearray()  # By id.
 
     def take(self, count: int) -> list[tuple[bytes, bytes]]:
@@ -35,7 +39,8 @@ class Load:
             messages.append((key, orjson.dumps({"id": id_, "features": features})))
             if labelled:
                 label = orjson.dumps({"id": id_, "label": "fault" if self.faulty[id_] else "ok"})
-                self._late.append((id_ + _LABEL_DELAY_RECORDS, key, label))
-            if self._late and self._late[0][0] <= id_:
-                messages.append(self._late.popleft()[1:])
+                delay = _LABEL_DELAY_RECORDS + zlib.crc32(label) % self._spread_records
+                heapq.heappush(self._late, (id_ + delay, key, label))
+            while self._late and self._late[0][0] <= id_:
+                messages.append(heapq.heappop(self._late)[1:])
         return messages

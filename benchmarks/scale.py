@@ -11,13 +11,14 @@ from track import Track, disk_megabytes, local_kafka
 from collstream.cli.local.broker import Broker
 
 _STEP_RECORDS = 100_000
+_GAUGES = "cached_devices", "waiting_records", 'lag_messages{agent="iusds"}'
 
 
 def grow(broker: Broker, track: Track, load: Load, records: int, lines: int = 10) -> None:
     """Keep the worker busy, and print what it holds after each part of the records."""
-    print("| records | seconds | memory, MB | local disk, MB | models topic, MB | devices in memory | waiting |")
-    print("|---" * 7 + "|")
-    track.until(lambda: track.page("/readyz"))
+    sizes = (f"{what}, MB" for what in ("memory", "local disk", "changelogs", "models topic"))
+    print("| records | seconds |", " | ".join(sizes), "| devices in memory | waiting | IUSDS's lag |")
+    print("|---" * 9 + "|")
     start = time.monotonic()
     for line in range(lines + 1):
         while len(load.faulty) < records * line // lines:
@@ -25,54 +26,64 @@ def grow(broker: Broker, track: Track, load: Load, records: int, lines: int = 10
             track.until(lambda: track.answered() >= len(load.faulty) - _STEP_RECORDS)
         track.until(lambda: track.answered() >= len(load.faulty))
         metrics = dict(row.rsplit(" ", 1) for row in track.page("/metrics").splitlines() if row[:1] != "#")
-        models = disk_megabytes(broker.log.parent, f"data/{track.name}.models-*/*.log")
-        held = (float(metrics[f"collstream_{name}"]) for name in ("cached_devices", "waiting_records"))
-        figures = len(load.faulty), time.monotonic() - start, track.megabytes(), disk_megabytes(track.folder), models
-        print("|", " | ".join(f"{figure:,.0f}" for figure in (*figures, *held)), "|", flush=True)
+        stored = [disk_megabytes(broker.log.parent, f"data/{track.name}.{t}-*/*.log") for t in ("devices", "models")]
+        held = (float(metrics[f"collstream_{name}"]) for name in _GAUGES)
+        figures = len(load.faulty), time.monotonic() - start, track.megabytes(), disk_megabytes(track.folder)
+        print("|", " | ".join(f"{figure:,.0f}" for figure in (*figures, *stored, *held)), "|", flush=True)
 
 
-def restart(track: Track, what: str) -> None:
-    track.child.start()
-    print(
-        f"ready in {track.until(lambda: track.page('/readyz')):.1f} s, {track.megabytes():,.0f} MB: {what}", flush=True
-    )
+def start_worker(track: Track, what: str) -> None:
+    track.start()
+    seconds = track.until(lambda: track.page("/readyz"))
+    print(f"ready in {seconds:.1f} s, {track.megabytes():,.0f} MB: {what}", flush=True)
 
 
 def waiting(broker: Broker) -> None:
     """Ten million records of 5,000 devices wait for labels."""
     with Track(broker, "waiting") as track:
+        start_worker(track, "with no state")
         grow(broker, track, Load(5000, label_share=0), 10_000_000, lines=5)
         track.child.stop()
-        restart(track, "with its folder")
+        start_worker(track, "with its folder")
 
 
 def million(broker: Broker) -> None:
     """A million devices, every record labelled. The last records are of devices that have left the cache."""
     with Track(broker, "million") as track:
+        start_worker(track, "with no state")
         grow(broker, track, Load(1_000_000, label_share=1, in_turn=True), 1_200_000, lines=6)
 
 
 def soak(broker: Broker) -> None:
-    """A long run of 10,000 devices with a wait of five seconds."""
+    """Ten times the records of `speed.py`, from 10,000 devices, with a wait of five seconds."""
     with Track(broker, "soak", wait_seconds=5, early_label_seconds=5) as track:
-        grow(broker, track, Load(10_000), 7_000_000, lines=7)
+        start_worker(track, "with no state")
+        grow(broker, track, Load(10_000), 9_000_000, lines=9)
+
+
+def flood(broker: Broker) -> None:
+    """Every record has a label, for several times as many a second as the fleet's models take."""
+    with Track(broker, "flood") as track:
+        start_worker(track, "with no state")
+        grow(broker, track, Load(10_000, label_share=1), 600_000, lines=6)
+        print(*(row for row in track.page("/metrics").splitlines() if row.startswith("collstream_examples")), sep="\n")
 
 
 def starts(broker: Broker) -> None:
     """The first start, and later ones with 100,000 devices."""
     with tempfile.TemporaryDirectory() as kernels, Track(broker, "starts") as track:
         track.child.environment = {**(track.child.environment or {}), "NUMBA_CACHE_DIR": kernels}
-        restart(track, "the first start, which compiles the kernels")
+        start_worker(track, "the first start, which compiles the kernels")
         grow(broker, track, Load(100_000, label_share=0.3), 1_000_000, lines=1)
         track.child.stop()
-        restart(track, "with its folder")
+        start_worker(track, "with its folder")
         track.child.stop()
         shutil.rmtree(track.folder)
-        restart(track, "restored from Kafka")
+        start_worker(track, "restored from Kafka")
 
 
 def main() -> None:
-    runs = {run.__name__: run for run in (waiting, million, soak, starts)}
+    runs = {run.__name__: run for run in (waiting, million, soak, flood, starts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", choices=runs)
     for name in parser.parse_args().runs:

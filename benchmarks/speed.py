@@ -51,6 +51,7 @@ def balanced_accuracy(track: Track, load: Load, count: int) -> float:
 
 
 def measure(track: Track, load: Load) -> Figures:
+    track.start()
     track.send(load.take(WARM_UP_RECORDS))
     track.until(lambda: track.answered() >= WARM_UP_RECORDS)
     time.sleep(12)  # Two checkpoints and more, so that what follows uses the shared models.
@@ -58,11 +59,13 @@ def measure(track: Track, load: Load) -> Figures:
     track.consumer.unassign()
     track.until(lambda: track.answered() >= len(load.faulty))
     before, ends, backlog = len(load.faulty), track.ends(), load.take(BACKLOG_RECORDS)
-    track.process.suspend()
+    for process in track.processes:
+        process.suspend()
     track.send(backlog)
     track.producer.flush()
     cpu_seconds = track.cpu_seconds()
-    track.process.resume()
+    for process in track.processes:
+        process.resume()
     seconds = track.until(lambda: track.answered() >= len(load.faulty), MOST_TIMED_SECONDS)
     done, cpu_seconds, megabytes = track.answered() - before, track.cpu_seconds() - cpu_seconds, track.megabytes()
     track.consumer.assign(ends)
@@ -74,17 +77,18 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--peers-python", default=sys.executable, help="a Python that has requirements.txt installed")
     parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS))
-    parser.add_argument("--devices", type=int, nargs="+", default=[10_000, 100_000], help="peers run the first only")
+    parser.add_argument("--devices", type=int, nargs="+", default=[10_000, 100_000], help="the rest run the first only")
+    parser.add_argument("--workers", type=int, nargs="*", default=[2], help="also run so many of ours, as one group")
     args = parser.parse_args()
-    runs = [(f"collstream-{devices}", [], devices) for devices in args.devices]
-    runs += [
-        (p, [args.peers_python, str(Path(__file__).parent / "peers" / PEERS[p])], args.devices[0]) for p in args.peers
-    ]
+    runs = [(f"collstream-{devices}", [], 1, devices) for devices in args.devices]
+    runs += [(f"collstream-{workers}-workers", [], workers, args.devices[0]) for workers in args.workers]
+    scripts = Path(__file__).parent / "peers"
+    runs += [(peer, [args.peers_python, str(scripts / PEERS[peer])], 1, args.devices[0]) for peer in args.peers]
     print("| |", " | ".join(Figures._fields), "| speed against the first |\n" + "|---" * 8 + "|")
     results = []
     with local_kafka() as broker:
-        for name, peer, devices in runs:
-            with Track(broker, name, peer) as track:
+        for name, peer, workers, devices in runs:
+            with Track(broker, name, peer, workers) as track:
                 results.append(figures := measure(track, Load(devices)))
             ratio = figures.records_per_second / results[0].records_per_second
             print(f"| {name} |", " | ".join(f"{figure:,.1f}" for figure in figures), f"| {ratio:.3f} |", flush=True)

@@ -30,9 +30,14 @@ def local_kafka() -> Iterator[Broker]:
 
 
 class Track(contextlib.ExitStack):
-    """Runs `collstream worker` with these settings, or a peer's command with the brokers, name and folder added."""
+    """Runs `collstream worker` with these settings, or a peer's command with the brokers, name and folder added.
 
-    def __init__(self, broker: Broker, name: str, peer: Sequence[str] = (), **settings: object) -> None:
+    `child` is the first of the workers, and the one whose pages are read.
+    """
+
+    def __init__(
+        self, broker: Broker, name: str, peer: Sequence[str] = (), workers: int = 1, **settings: object
+    ) -> None:
         super().__init__()
         self.name, self.folder, self._port = name, broker.log.parent / name, free_port()
         client = {"bootstrap.servers": broker.address, "log_level": 0}
@@ -45,13 +50,19 @@ class Track(contextlib.ExitStack):
             client | {"group.id": "benchmark", "fetch.wait.max.ms": 5, "enable.auto.commit": False}
         )
         self.callback(self.consumer.close)
-        settings |= {"brokers": broker.address, "name": name, "data_dir": self.folder, "http_port": self._port}
-        variables = os.environ | {f"COLLSTREAM_{key.upper()}": str(value) for key, value in settings.items()}
         ours = [sys.executable, "-P", "-m", "collstream", "worker"]
         command = [*peer, broker.address, name, str(self.folder)] if peer else ours
-        self.child = Child(command, self.folder.with_suffix(".log"), variables)
-        self.callback(self.child.kill)
-        self.child.start()
+        self._children = list[Child]()
+        for port in (self._port, *(free_port() for _ in range(workers - 1))):
+            settings |= {"brokers": broker.address, "name": name, "data_dir": self.folder, "http_port": port}
+            variables = os.environ | {f"COLLSTREAM_{key.upper()}": str(value) for key, value in settings.items()}
+            self._children.append(child := Child(command, self.folder.with_suffix(f".{port}.log"), variables))
+            self.callback(child.kill)
+        self.child = self._children[0]
+
+    def start(self) -> None:
+        for child in self._children:
+            child.start()
 
     def send(self, messages: Sequence[tuple[bytes, bytes]]) -> None:
         for start in range(0, len(messages), 50_000):
@@ -70,8 +81,9 @@ class Track(contextlib.ExitStack):
         """Return the seconds waited."""
         start = time.monotonic()
         while not done() and time.monotonic() < start + most_seconds:
-            if not self.child.alive:
-                sys.exit(f"{self.name} stopped: {self.child.last_words()}")
+            for child in self._children:
+                if not child.alive:
+                    sys.exit(f"{self.name} stopped: {child.last_words()}")
             time.sleep(0.05)
         return time.monotonic() - start
 
@@ -81,14 +93,14 @@ class Track(contextlib.ExitStack):
         return ""
 
     @property
-    def process(self) -> psutil.Process:
-        return psutil.Process(self.child.process.pid)
+    def processes(self) -> list[psutil.Process]:
+        return [psutil.Process(child.process.pid) for child in self._children]
 
     def cpu_seconds(self) -> float:
-        return sum(self.process.cpu_times()[:2])
+        return sum(sum(process.cpu_times()[:2]) for process in self.processes)
 
     def megabytes(self) -> float:
-        return self.process.memory_info().rss / 1e6
+        return sum(process.memory_info().rss for process in self.processes) / 1e6
 
 
 def disk_megabytes(folder: Path, pattern: str = "**/*") -> float:
