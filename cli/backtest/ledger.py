@@ -14,7 +14,8 @@ PRAGMA journal_mode = OFF;
 CREATE TABLE places (number INTEGER PRIMARY KEY, source, line);
 CREATE TABLE refusals (number, reason);
 CREATE TABLE answers (number INTEGER PRIMARY KEY, device, truth, ours, alone, pooled, model, probabilities);
-CREATE TABLE lessons (device, at, turn, label, PRIMARY KEY (device, at, turn)) WITHOUT ROWID;
+-- Without a type, `at` could not be searched by a record's number, and scoring would take quadratic time.
+CREATE TABLE lessons (device, at INTEGER, turn, label, PRIMARY KEY (device, at, turn)) WITHOUT ROWID;
 CREATE TABLE majorities (at INTEGER PRIMARY KEY, label);
 """
 # The two naive baselines know only the labels that had been learned when the record was answered.
