@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, cast
 
 import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
 from .jit import compiled
@@ -11,6 +12,7 @@ from .jit import compiled
 Keys = NDArray[np.int64]
 # Widens a whole number in a kernel, or numba would compile the callee once for each width and each constant.
 wide = cast(Callable[[Any], int], np.int64)
+lowest_bit = cast(Callable[[Any], int], trailing_zeros)
 
 # For kernels that allocate nothing: without reference counts, passing and slicing arrays is free.
 lean = compiled(_nrt=False)

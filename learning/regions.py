@@ -9,15 +9,13 @@ from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import ArrayLike, NDArray
 
 from .jit import compiled
-from .keyed import Keys, count_missing, find, lean, merge, move_row, wide
+from .keyed import Keys, count_missing, find, lean, lowest_bit, merge, move_row, wide
 
 REGIONS, RECORDS, NEXT = 0, 1, 2
 WORST_LOSS = 255
-_lowest_bit: Any = trailing_zeros
 
 
 class Table(NamedTuple):
@@ -42,7 +40,7 @@ def list_members(table: Table, region: int, places: NDArray[np.int32]) -> int:
     for word in range(table.members.shape[1]):
         bits = table.members[region, word]
         while bits:
-            places[count] = 64 * word + wide(_lowest_bit(bits))
+            places[count] = 64 * word + wide(lowest_bit(bits))
             bits &= bits - np.uint64(1)
             count += 1
     return count

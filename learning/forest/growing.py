@@ -3,35 +3,39 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import kernel
+from ..keyed import lean, lowest_bit, wide
 from .columns import MOST_CUTS
 from .model import DEPTH, LEAF
 
-CODES = MOST_CUTS + 2
+CODES = MOST_CUTS + 2  # A word has a bit for each.
 LEAST_LEAF_ROWS = 2
 
 
-@kernel
+@lean
 def best_split(
-    histogram: NDArray[np.float64], sizes: NDArray[np.int64], totals: NDArray[np.float64], left: NDArray[np.float64]
+    histogram: NDArray[np.float64],
+    sizes: NDArray[np.int64],
+    occupied: int,
+    totals: NDArray[np.float64],
+    left: NDArray[np.float64],
 ) -> tuple[float, int, int]:
     """The purity, low and span of a column's best test; a purity of 0 if it has none.
 
-    `histogram` weighs each class at each code, `sizes` counts the rows there, and `left` is scratch space.
+    `histogram` weighs each class at each code, `sizes` counts the rows there, and `left` is scratch space. Most nodes
+    have few rows, so only the codes with a bit in `occupied` are visited.
     """
-    size, weight = 0, 0.0
-    for code in range(CODES):
-        size += sizes[code]
+    size, weight, bits = 0, 0.0, occupied
+    while bits:
+        size, bits = size + sizes[lowest_bit(bits)], bits & (bits - 1)
     for label in range(len(totals)):
         weight += totals[label]
     best, best_low, best_high = 0.0, 0, 0
     for low in range(2 if sizes[0] else 1):
         for label in range(len(totals)):
             left[label] = 0.0
-        left_size, previous = 0, 0
-        for code in range(low, CODES):
-            if not sizes[code]:
-                continue
+        left_size, previous, bits = 0, 0, occupied & ~low
+        while bits:
+            code, bits = lowest_bit(bits), bits & (bits - 1)
             if left_size >= LEAST_LEAF_ROWS and size - left_size >= LEAST_LEAF_ROWS:
                 left_weight, left_squares, right_squares = 0.0, 0.0, 0.0
                 for label in range(len(totals)):
@@ -49,7 +53,7 @@ def best_split(
     return best, best_low, best_high - best_low
 
 
-@kernel
+@lean
 def _best_test(
     codes: NDArray[np.uint8],
     labels: NDArray[np.int32],
@@ -70,16 +74,18 @@ def _best_test(
         drawn = dealt + seed % (len(deck) - dealt)
         column = deck[drawn]
         deck[drawn], deck[dealt] = deck[dealt], column
+        occupied = 0
         for row in members:
-            code = codes[column, row]
+            code = wide(codes[column, row])
+            occupied |= 1 << code
             histogram[code, labels[row]] += weights[row]
             sizes[code] += 1
-        purity, low, span = best_split(histogram, sizes, totals, left)
-        for code in range(CODES):
-            if sizes[code]:
-                sizes[code] = 0
-                for label in range(len(totals)):
-                    histogram[code, label] = 0.0
+        purity, low, span = best_split(histogram, sizes, occupied, totals, left)
+        while occupied:
+            code, occupied = lowest_bit(occupied), occupied & (occupied - 1)
+            sizes[code] = 0
+            for label in range(len(totals)):
+                histogram[code, label] = 0.0
         if purity > best:
             best, test = purity, (column, low, span)
         tried -= purity > 0
@@ -88,7 +94,7 @@ def _best_test(
     return test
 
 
-@kernel
+@lean
 def grow(
     codes: NDArray[np.uint8],
     labels: NDArray[np.int32],
@@ -134,7 +140,7 @@ def grow(
     return used
 
 
-@kernel
+@lean
 def shrink(nodes: NDArray[np.int64], totals: NDArray[np.float64], strength: float, shares: NDArray[np.float64]) -> None:
     """Fill in each node's class shares: those of its rows, leaning on its parent's as if on `strength` more rows.
 

@@ -48,7 +48,8 @@ def test_the_best_split_is_the_purest_of_all_tests(seed):
 
     histogram = np.zeros((CODES, 3))
     np.add.at(histogram, (codes, labels), 1)
-    found, low, span = best_split(histogram, np.bincount(codes, minlength=CODES), histogram.sum(axis=0), np.zeros(3))
+    sizes, occupied = np.bincount(codes, minlength=CODES), np.bitwise_or.reduce(1 << codes)
+    found, low, span = best_split(histogram, sizes, occupied, histogram.sum(axis=0), np.zeros(3))
     assert found == pytest.approx(max(purity(low, span) for low in (0, 1) for span in range(CODES)))
     assert found == pytest.approx(purity(low, span))
 

@@ -1,5 +1,7 @@
 """Kernels against plain references."""
 
+from collections import Counter
+
 import numpy as np
 import pytest
 
@@ -13,7 +15,7 @@ from collstream.learning.options import LearningOptions
 from collstream.learning.pooled import LINEAR, UNIT
 from collstream.learning.ranks import PAIR, make_scales, new_samples, rank_rows, sample_rows
 from collstream.learning.trust import BUCKETS, within_share
-from collstream.learning.vocabulary import rows_of
+from collstream.learning.vocabulary import Vocabulary, rows_of
 
 
 def test_sorted_rows_behave_as_a_dictionary():
@@ -120,3 +122,16 @@ def test_a_flood_is_held_to_its_share_but_a_lone_device_is_not():
     assert kept[buckets > 0].all()
     assert (buckets[kept][500:] == 0).mean() < 0.15
     assert all(within_share(np.zeros(BUCKETS, np.float32), np.zeros(5000, np.int64)))
+
+
+def test_a_vocabulary_splits_each_record_s_vote_among_its_keys():
+    rng, plain = np.random.default_rng(0), Counter()
+    vocabulary = Vocabulary(np.zeros(0, np.int64), np.zeros(0, np.float32))
+    for _ in range(20):
+        records = [rng.choice(60, rng.integers(6), replace=False) for _ in range(3)]
+        keys = np.concatenate(records)
+        vocabulary.note(np.cumsum([0, *map(len, records)]), keys, 100, wanted=keys % 7 > 0)
+        for record in records:
+            plain.update({key: 1 / len(record) for key in record.tolist() if key % 7})
+        assert vocabulary.keys.tolist() == sorted(plain)
+        assert vocabulary.uses == pytest.approx([plain[key] for key in sorted(plain)], rel=0.01)
