@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..errors import CollstreamError, quoted
 from ..learning.options import LearningOptions
+from ..pipeline.collector import collect_rarely
 from ..pipeline.driver import Driver
 from ..pipeline.options import JoinOptions, Layout, Options
 from ..topics.deployment import Deployment
@@ -46,6 +47,7 @@ def run(args: argparse.Namespace) -> int:
     layout = dataclasses.replace(layout, device_field=layout.device_field or "device")
     options = Options(read_settings(args, LearningOptions), layout, read_settings(args, JoinOptions))
     _check_outputs(args)
+    collect_rarely()
     with contextlib.ExitStack() as stack:
         baselines = stack.enter_context(contextlib.closing(Baselines(options))) if backtest.baselines else None
         with progress("Reading"):

@@ -1,13 +1,13 @@
 """A worker process, from its start to its exit."""
 
 import asyncio
-import gc
 import logging
 import resource
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
+from ..pipeline.collector import collect_rarely
 from ..pipeline.stage import Gauge, Tally
 from ..topics.admin import ensure_topics
 from ..topics.connection import Connection
@@ -67,9 +67,7 @@ class Worker:
 
 
 def _tune_interpreter() -> None:
-    # A full collection would walk all of numba and Faust, and a batch's many short-lived lists would set one off.
-    gc.freeze()
-    gc.set_threshold(50_000, 20, 100)
+    collect_rarely()
     # The event loop gives up the interpreter's lock at every system call, and waits this long to have it back.
     sys.setswitchinterval(0.0005)
     files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)

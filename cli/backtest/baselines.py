@@ -11,6 +11,7 @@ import orjson
 
 from ...errors import CollstreamError
 from ...learning.options import LearningOptions
+from ...pipeline.collector import collect_rarely
 from ...pipeline.driver import Driver, Incoming
 from ...pipeline.options import Options
 
@@ -53,6 +54,7 @@ class Baselines:
 
 def _serve(options: Options, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    collect_rarely()
     objective, thresholds = options.learning.objective, options.learning.thresholds
     # Partitions cost time, and are of little account in a pool without peers.
     drivers = [
