@@ -22,4 +22,4 @@ async def classify(messages: faust.StreamT) -> None:
             await answers.send(key=key, value=trees.answer(key, body))
 
 
-faust.Worker(application, quiet=True).execute_from_commandline()
+faust.Worker(application, loglevel="warning", quiet=True).execute_from_commandline()
