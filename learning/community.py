@@ -2,7 +2,7 @@
 
 import itertools
 import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -114,9 +114,12 @@ class Community:
             self._deferred.add(label)
 
     def step(
-        self, slots: NDArray[np.int32], rows: Rows, features: Sequence[Features], lessons: Sequence[Lesson]
+        self, slots: NDArray[np.int32], rows: Rows, features: Mapping[int, Features], lessons: Sequence[Lesson]
     ) -> Outcome:
-        """Take the events in order; one that no lesson names is answered. How they are batched changes no answer."""
+        """Take the events in order; one that no lesson names is answered. How they are batched changes no answer.
+
+        `features` are those of the lessons, by event.
+        """
         self.use(self.borrowing.shared)
         options, arrays, borrowing, count = self.options, self.store.arrays, self.borrowing, len(slots)
         fleet, labelled = borrowing.shared.fleet, (lesson.event for lesson in lessons)
@@ -170,7 +173,7 @@ class Community:
         self._deferred.clear()
         return labels, windowed
 
-    def _name_regions(self, events: Events, unnamed: NDArray[np.bool_], features: Sequence[Features]) -> None:
+    def _name_regions(self, events: Events, unnamed: NDArray[np.bool_], features: Mapping[int, Features]) -> None:
         entries = np.flatnonzero(unnamed)
         owners = np.searchsorted(events.region_starts, entries, "right") - 1
         pairs = zip(owners.tolist(), events.regions[entries].tolist(), strict=True)

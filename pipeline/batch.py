@@ -79,11 +79,9 @@ class Batch:
     def run(self) -> list[Output]:
         if not self._slots:
             return []
-        slots, features = np.array(self._slots, np.int32), list[Features]([{}]) * len(self._slots)
-        for event, labelled in self._features.items():  # Only lessons' features are read.
-            features[event] = labelled
+        slots = np.array(self._slots, np.int32)
         self._community.use(self._shelf.shared)
-        outcome = self._community.step(slots, self._rows.build(), features, self._lessons)
+        outcome = self._community.step(slots, self._rows.build(), self._features, self._lessons)
         outputs = [self._answer(slots, outcome)] if self._asked else []
         if self._taught:
             self._grade(slots, outcome)
