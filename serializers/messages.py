@@ -124,8 +124,6 @@ def read_label(value: Any, name: str = "label") -> str | None:
 def _read_id(value: Any, name: str) -> str | int | None:
     if value is None or value != value:
         return None
-    if type(value) is int and 0 <= value < 2**63:
-        return value
     text = _text(value, name, "id")
     return int(text) if type(value) is not str and abs(value) < 2**63 else text
 
