@@ -8,24 +8,24 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from .errors import CollstreamError
-    from .learning.paper.bayes import NaiveBayes
-    from .learning.paper.generators import sea, stagger
-    from .learning.paper.hoeffding import HoeffdingTree
-    from .learning.paper.similarity import concept_similarity
     from .library.collstream import CollStream
     from .library.fleet import Fleet
     from .library.iusds import IUSDS
+    from .library.paper.bayes import NaiveBayes
+    from .library.paper.generators import sea, stagger
+    from .library.paper.hoeffding import HoeffdingTree
+    from .library.paper.similarity import concept_similarity
 
 _HOMES = {
     "IUSDS": "library.iusds",
     "CollStream": "library.collstream",
     "CollstreamError": "errors",
     "Fleet": "library.fleet",
-    "HoeffdingTree": "learning.paper.hoeffding",
-    "NaiveBayes": "learning.paper.bayes",
-    "concept_similarity": "learning.paper.similarity",
-    "sea": "learning.paper.generators",
-    "stagger": "learning.paper.generators",
+    "HoeffdingTree": "library.paper.hoeffding",
+    "NaiveBayes": "library.paper.bayes",
+    "concept_similarity": "library.paper.similarity",
+    "sea": "library.paper.generators",
+    "stagger": "library.paper.generators",
 }
 __all__ = [
     "IUSDS",

@@ -4,14 +4,14 @@ from pathlib import Path
 
 from faust.types import StreamT
 
-from ..pipeline.devices import DevicesStage
+from ..pipeline.devices.model_cache import Shelf
 from ..pipeline.options import Options
-from ..pipeline.shelf import Shelf
-from ..pipeline.stage import Table
+from ..pipeline.stages.devices import DevicesStage
+from ..pipeline.stages.protocol import Table
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.host import Host
-from ..runtime.leases import Leases
+from ..runtime.context import Host
+from ..runtime.tasks import Leases
 
 
 def devices_app(host: Host, options: Options, folder: Path, shelf: Shelf) -> App:

@@ -4,12 +4,12 @@ from pathlib import Path
 
 from faust.types import StreamT
 
-from ..pipeline.iusds import IusdsStage
 from ..pipeline.options import Options
+from ..pipeline.stages.iusds import IusdsStage
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.host import Host
-from ..runtime.leases import Leases
+from ..runtime.context import Host
+from ..runtime.tasks import Leases
 
 
 def iusds_app(host: Host, options: Options, folder: Path) -> App:

@@ -12,7 +12,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from ..pipeline.stage import Gauge, Tally
+from ..pipeline.stages.protocol import Gauge, Tally
 from .catalogue import CATALOGUE, PREFIX
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4

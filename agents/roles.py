@@ -3,14 +3,14 @@
 import asyncio
 from collections.abc import Sequence
 
+from ..pipeline.backtest.warm_up import compile_kernels
+from ..pipeline.devices.model_cache import Shelf
 from ..pipeline.options import Options
-from ..pipeline.shelf import Shelf
-from ..pipeline.stage import Tally
-from ..pipeline.warm import compile_kernels
+from ..pipeline.stages.protocol import Tally
 from ..runtime.app import App
 from ..runtime.broadcast import follow
+from ..runtime.context import Host
 from ..runtime.folder import claim_folder
-from ..runtime.host import Host
 from ..runtime.options import WorkerOptions
 from ..runtime.web import serve
 from ..runtime.worker import Worker

@@ -7,10 +7,10 @@ from typing import cast
 from faust.types import StreamT
 
 from ..pipeline.options import Options
-from ..pipeline.router import Router
+from ..pipeline.stages.router import Router
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.host import Host, now_ms
+from ..runtime.context import Host, now_ms
 from ..runtime.relay import Relay
 from ..serializers.messages import Kind
 from ..serializers.packets import Source

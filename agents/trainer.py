@@ -8,11 +8,11 @@ from typing import cast
 
 from faust.types import StreamT
 
-from ..pipeline.trainer import TrainerStage
+from ..pipeline.stages.trainer import TrainerStage
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.host import Host
-from ..runtime.leases import Leases
+from ..runtime.context import Host
+from ..runtime.tasks import Leases
 
 # Under a flood of chunks, training takes this share of a core.
 _TRAINING_SHARE = 0.05

@@ -15,8 +15,9 @@ from typing import Any
 import numpy as np
 from load import Load
 
-from collstream.pipeline import devices, driver, iusds, router, trainer
-from collstream.pipeline.warm import compile_kernels
+from collstream.pipeline.backtest import driver
+from collstream.pipeline.backtest.warm_up import compile_kernels
+from collstream.pipeline.stages import devices, iusds, router, trainer
 
 METERED = {
     "router": (router.Router, ["route"]),

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from collstream.learning.options import LearningOptions
-from collstream.pipeline.driver import Driver, Incoming
+from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.options import Options
 
 

@@ -20,7 +20,7 @@ from confluent_kafka import Producer
 
 from collstream.cli.local.broker import Broker, free_port
 from collstream.cli.local.child import Child
-from collstream.pipeline.inspection import activity_in, keys_of
+from collstream.pipeline.devices.inspection import activity_in, keys_of
 from collstream.pipeline.partitioning import partition_of
 from collstream.topics.admin import ensure_topics
 from collstream.topics.connection import Connection

@@ -21,9 +21,9 @@ from sklearn.tree import DecisionTreeClassifier
 
 from collstream import IUSDS, HoeffdingTree
 from collstream.cli.files import read_table
-from collstream.learning.features import encode
-from collstream.learning.forest import train
+from collstream.learning.features.hashing import encode
 from collstream.learning.iusds.sampling import CLEANING_STEPS
+from collstream.learning.models.forest import train
 
 ELEVEN = ["breast-cancer", "breast-w", "colic", "credit-g", "diabetes", "hepatitis", "ionosphere", "labor", "sick"]
 ELEVEN += ["sonar", "vote"]

@@ -7,8 +7,8 @@ import numpy as np
 import psutil
 from load import Load
 
-from collstream.pipeline.room import Room
-from collstream.pipeline.scratch import Scratch
+from collstream.pipeline.backtest.storage import Scratch
+from collstream.pipeline.join.buffer import Room
 from collstream.serializers.waiting import Entry
 
 DEVICES, PARTITIONS, BATCH_RECORDS, MEMO_BYTES = 5000, 8, 2500, 32

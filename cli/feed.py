@@ -14,7 +14,7 @@ import orjson
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from ..errors import CollstreamError, RefusedError
-from ..learning.features import RowBuilder
+from ..learning.features.hashing import RowBuilder
 from ..serializers.layout import Layout
 from ..serializers.messages import Parser
 from ..topics.admin import ensure_input

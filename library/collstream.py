@@ -7,15 +7,15 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..errors import RefusedError, quoted
-from ..learning.paper.bayes import NaiveBayes
-from ..learning.paper.classifier import Classifier, most_likely
-from ..learning.paper.members import Learner, Member, Model
-from ..learning.paper.partition import Partition
-from ..learning.paper.records import Label, Observation, Record, observe
-from ..learning.paper.scoring import MOST_LABELS, make_rules, published_weights
-from ..learning.regions import WORST_LOSS, RegionTable, places_in
-from ..learning.vote import brier_loss, score_models, weigh_models
+from ..learning.ensemble.region_table import WORST_LOSS, RegionTable, places_in
+from ..learning.ensemble.selection import MOST_LABELS, make_rules, published_weights
+from ..learning.ensemble.weighting import brier_loss, score_models, weigh_models
 from .options import learning_options
+from .paper.bayes import NaiveBayes
+from .paper.classifier import Classifier, most_likely
+from .paper.members import Learner, Member, Model
+from .paper.partition import Partition
+from .paper.records import Label, Observation, Record, observe
 
 
 class Region(NamedTuple):

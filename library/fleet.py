@@ -11,12 +11,12 @@ from typing import Any, NamedTuple, Self
 import orjson
 
 from ..errors import RefusedError
-from ..learning.paper.records import Label, Record, plain
-from ..pipeline.driver import Driver, Incoming, Results
+from ..pipeline.backtest.driver import Driver, Incoming, Results
 from ..pipeline.options import JoinOptions, Options
 from ..serializers.fleets import Ledger, read_ledger, write_ledger
 from ..serializers.messages import dump_features, read_label
 from .options import learning_options
+from .paper.records import Label, Record, plain
 
 Device = str | int
 MOST_ASKED, MOST_PARTITIONS = 100_000, 1024

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..learning.features import encode
+from ..learning.features.hashing import encode
 from ..learning.iusds.attributes import MOST_NAMES, Attribute, of_cells, of_numbers, of_rows
 from ..learning.iusds.sampling import CLEANING_STEPS, RATIO, numbered, undersample
 

@@ -10,10 +10,10 @@ import faust
 from faust.tables import TableManager
 from faust.types import TP, AgentT, StreamT, TopicT
 
-from ..pipeline.stage import Gauge
+from ..pipeline.stages.protocol import Gauge
 from .batches import Batch
 from .consumer import Consumer, Transport
-from .host import Host
+from .context import Host
 from .member import Member
 from .store import RocksTable
 

@@ -5,7 +5,7 @@ import threading
 from collections.abc import Callable
 
 from ..topics.reader import Reader
-from .host import Host
+from .context import Host
 
 
 async def follow(host: Host, kind: str, receive: Callable[[bytes | None, bytes | None], None]) -> None:

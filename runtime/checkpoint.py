@@ -4,10 +4,10 @@ import asyncio
 from concurrent.futures import Executor
 from dataclasses import dataclass
 
-from ..pipeline.stage import Stage
+from ..pipeline.stages.protocol import Stage
 from ..serializers.bookmarks import Cursor, dump_cursor
-from .host import now_ms
-from .outbox import Outbox
+from .context import now_ms
+from .producer import Outbox
 from .table import WriteBackTable
 from .transactions import Committer
 

@@ -13,7 +13,7 @@ from faust.types import TP
 
 from ..errors import CollstreamError
 from .batches import Input
-from .host import now_ms
+from .context import now_ms
 
 if TYPE_CHECKING:
     from .app import App

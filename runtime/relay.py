@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from aiokafka.errors import KafkaError
 from faust.types import TP
 
-from ..pipeline.stage import Gauge
+from ..pipeline.stages.protocol import Gauge
 from .app import App
 from .batches import Input
 

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..errors import CorruptError, NewerVersionError
 from ..serializers.bookmarks import Stamp, dump_stamp, load_stamp
 from ..topics.reader import Reader
-from .host import Host, now_ms
+from .context import Host, now_ms
 from .store import DamagedError, Database
 from .table import STAMP_KEY, WriteBackTable
 from .transactions import TRANSACTION_SECONDS, LostError

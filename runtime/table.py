@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import CollstreamError
-from ..pipeline.stage import MOST_ROW_BYTES
+from ..pipeline.stages.protocol import MOST_ROW_BYTES
 from ..serializers.bookmarks import Stamp, dump_stamp
 from .store import Database
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from ..errors import CollstreamError
-from ..pipeline.stage import Output
+from ..pipeline.stages.protocol import Output
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
-from .outbox import PRODUCER_CONFIG, produce
+from .producer import PRODUCER_CONFIG, produce
 from .table import Rows
 
 # A dead worker's open transaction blocks the next agent for this long.

@@ -8,12 +8,12 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from ..pipeline.collector import collect_rarely
-from ..pipeline.stage import Gauge, Tally
+from ..pipeline.stages.protocol import Gauge, Tally
 from ..topics.admin import ensure_topics
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from .app import App
-from .host import Host, Tasks
+from .context import Host, Tasks
 from .options import WorkerOptions
 
 log = logging.getLogger(__name__)

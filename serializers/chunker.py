@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..errors import CorruptError, RefusedError
-from ..learning.features import encode
+from ..learning.features.hashing import encode
 from ..learning.iusds.chunker import Chunker, Record
 from .chunks import are_class_counts, is_count
 from .frames import Format

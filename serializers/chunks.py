@@ -6,9 +6,9 @@ import numpy as np
 import orjson
 
 from ..errors import CorruptError, NewerVersionError, RefusedError
-from ..learning.features import encode
-from ..learning.forest.history import MOST_CLASSES, Piece
+from ..learning.features.hashing import encode
 from ..learning.iusds.chunker import CARRY_ROWS, MOST_CHUNK_ROWS, Chunk
+from ..learning.iusds.training_set import MOST_CLASSES, Piece
 from .messages import MOST_TEXT_CHARACTERS
 
 VERSION = 1

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..learning.classes import MOST_CLASSES, Classes
+from ..learning.fleet.classes import MOST_CLASSES, Classes
 from .frames import Frame
 from .models import read_classes
 

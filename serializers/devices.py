@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import CorruptError
-from ..learning.answering import RECENT_BYTES
-from ..learning.community import Community
-from ..learning.offers import SLOTS, Offer
+from ..learning.device.validation import is_sound
+from ..learning.ensemble.decision import RECENT_BYTES
+from ..learning.fleet.peer_candidates import SLOTS, Offer
 from ..learning.options import LearningOptions
-from ..learning.soundness import is_sound
+from ..learning.partition.model import Community
 from .classes import class_fields, read_register
 from .frames import Format
 from .models import MOST_COUNT, dump_model, load_peer

@@ -7,8 +7,8 @@ import numpy as np
 import orjson
 
 from ..errors import CorruptError
-from ..learning.features import Features
-from ..learning.learner import MOST_HINT_BYTES, Example
+from ..learning.features.hashing import Features
+from ..learning.fleet.learner import MOST_HINT_BYTES, Example
 from .frames import Format
 from .messages import dump_features
 

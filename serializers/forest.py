@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..learning.forest.calibration import LEAST_POWER, LEAST_SCALE, MOST_POWER, Calibration
-from ..learning.forest.columns import MOST_CUTS, MOST_NUMBERS, MOST_TOKENS, Columns
-from ..learning.forest.model import LEAF, MOST_TREES, Forest, Trees
+from ..learning.models.forest.calibration import LEAST_POWER, LEAST_SCALE, MOST_POWER, Calibration
+from ..learning.models.forest.columns import MOST_CUTS, MOST_NUMBERS, MOST_TOKENS, Columns
+from ..learning.models.forest.model import LEAF, MOST_TREES, Forest, Trees
 from .frames import Format
 
 FOREST = Format("a forest", b"CSRF", 1, compressed=True, most_bytes=16 << 20)

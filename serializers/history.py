@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from ..learning.features import WORD, Rows
-from ..learning.forest.history import Piece
+from ..learning.features.hashing import WORD, Rows
+from ..learning.iusds.training_set import Piece
 from .chunks import are_class_counts, is_count
 from .frames import Format
 

@@ -5,16 +5,16 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..errors import CorruptError
-from ..learning import linear
-from ..learning.calibration import INPUTS
-from ..learning.centroids import MOST_CENTROIDS
-from ..learning.discriminant import Moments
-from ..learning.learner import FleetLearner
+from ..learning.ensemble.stacking import INPUTS
+from ..learning.features.quantiles import MOST_SCALES, SAMPLE
+from ..learning.features.vocabulary import Vocabulary
+from ..learning.fleet.admission import BUCKETS, EDGES
+from ..learning.fleet.learner import FleetLearner
+from ..learning.models import softmax as linear
+from ..learning.models.fleet_linear import EXPERT_VARIANCE, FIRST_EXPERT, MOST_INPUTS, STEPPED, VARIANCE
+from ..learning.models.lda import Moments
+from ..learning.models.prototypes import MOST_CENTROIDS
 from ..learning.options import LearningOptions
-from ..learning.pooled import EXPERT_VARIANCE, FIRST_EXPERT, MOST_INPUTS, STEPPED, VARIANCE
-from ..learning.ranks import MOST_SCALES, SAMPLE
-from ..learning.trust import BUCKETS, EDGES
-from ..learning.vocabulary import Vocabulary
 from .classes import class_fields, read_register
 from .frames import Format, Frame
 from .models import MOST_COUNT, prefixed, read_calibration, read_centroids, read_keys, read_scales

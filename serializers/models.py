@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from ..learning import calibration, linear
-from ..learning.centroids import MOST_CENTROIDS, Centroids
-from ..learning.classes import MOST_CLASSES
-from ..learning.forest import Forest
-from ..learning.offers import MOST_PEER_INPUTS
-from ..learning.own import MOST_OWN_CLASSES
-from ..learning.pooled import MOST_INPUTS, POOLED
-from ..learning.ranks import KNOTS, MOST_SCALES, Scales
-from ..learning.shared import FleetSnapshot, PeerModel
+from ..learning.ensemble import stacking as calibration
+from ..learning.features.quantiles import KNOTS, MOST_SCALES, Scales
+from ..learning.fleet.classes import MOST_CLASSES
+from ..learning.fleet.peer_candidates import MOST_PEER_INPUTS
+from ..learning.fleet.snapshots import FleetSnapshot, PeerModel
+from ..learning.models import softmax as linear
+from ..learning.models.fleet_linear import MOST_INPUTS, POOLED
+from ..learning.models.forest import Forest
+from ..learning.models.local import MOST_OWN_CLASSES
+from ..learning.models.prototypes import MOST_CENTROIDS, Centroids
 from .forest import FOREST, dump_forest, load_forest
 from .frames import Format, Frame
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 import orjson
 
 from ...learning.options import LearningOptions
-from ...pipeline.driver import Driver, Incoming
+from ...pipeline.backtest.driver import Driver, Incoming
 from ...pipeline.options import JoinOptions, Options
 from ...topics.admin import Admin
 from ...topics.connection import Connection

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..features import CATEGORY, NUMBER, WORD, Rows, encode
-from ..forest.columns import commonest, most_telling
+from ..features.hashing import CATEGORY, NUMBER, WORD, Rows, encode
+from ..models.forest.columns import commonest, most_telling
 
 BINS, NUMBER_BINS = 32, 10
 MOST_NAMES, MOST_TAGS = 256, 64

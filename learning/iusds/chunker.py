@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..features import Features, encode
-from ..forest.history import MOST_CLASSES
+from ..features.hashing import Features, encode
 from .attributes import of_rows
 from .sampling import KEPT, STEPS, numbered, target_rows, undersample
+from .training_set import MOST_CLASSES
 
 LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS, MOST_CHUNK_BYTES, MOST_RECORD_BYTES = 20, 3000, 512 << 10, 256 << 10
 CARRY_ROWS, MOST_CARRY_BYTES, MOST_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000

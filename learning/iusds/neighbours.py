@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import kernel
+from ..compiled.jit import kernel
 
 NEIGHBOURS, BLOCK_ROWS = 5, 512
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from ..jit import kernel
+from ..compiled.jit import kernel
 from .attributes import BINS
 
 MOST_STRONG = 32

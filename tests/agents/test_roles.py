@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from collstream.pipeline.stage import MOST_ROW_BYTES
+from collstream.pipeline.stages.protocol import MOST_ROW_BYTES
 from collstream.serializers.forest import FOREST
 from collstream.serializers.frames import Format
 from support.audit import Audit

@@ -3,8 +3,8 @@ import re
 
 import pytest
 
-from collstream.cli.checkup.features import survey
-from collstream.cli.checkup.sample import Label, Record, joined
+from collstream.cli.doctor.features import survey
+from collstream.cli.doctor.sample import Label, Record, joined
 from collstream.topics.admin import Admin
 
 

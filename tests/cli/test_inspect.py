@@ -6,8 +6,8 @@ import sys
 
 import pytest
 
-from collstream.cli.insight.device import report
-from collstream.learning.explain import Explanation, ModelScore, Region
+from collstream.cli.inspect.device import report
+from collstream.learning.device.explain import Explanation, ModelScore, Region
 from support.kafka import Site, environment, wait_for
 
 ODD = "[bold]ü\x1b[2J"

@@ -117,4 +117,4 @@ def test_it_runs_the_demo_on_the_kernels_that_the_image_compiles(install, source
     assert up.alive, up.log.read_text()
     up.stop(120)
     assert up.process.returncode == 0, up.log.read_text()
-    assert install.compiled() - compiled == set(), "pipeline/warm.py does not reach these kernels"
+    assert install.compiled() - compiled == set(), "pipeline/backtest/warm_up.py does not reach these kernels"

@@ -22,7 +22,7 @@ def main() -> None:
     learning = importlib.import_module("collstream.learning")
     for module in pkgutil.walk_packages(learning.__path__, "collstream.learning."):
         importlib.import_module(module.name)
-    importlib.import_module("collstream.pipeline.index")
+    importlib.import_module("collstream.pipeline.join.index")
     with atheris.instrument_imports(include=["collstream"]):
         targets = importlib.import_module("support.fuzzing")
 

@@ -4,10 +4,10 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from collstream.learning.forest import train
-from collstream.learning.forest.history import HISTORY_ROWS, MOST_CLASSES, MOST_PIECE_ENTRIES, extended, join
 from collstream.learning.iusds import chunker as limits
 from collstream.learning.iusds.chunker import Chunk, Chunker, Record
+from collstream.learning.iusds.training_set import HISTORY_ROWS, MOST_CLASSES, MOST_PIECE_ENTRIES, extended, join
+from collstream.learning.models.forest import train
 from collstream.serializers.chunks import dump_chunk, load_chunk
 from support.labelled import chances, jumble, plant
 

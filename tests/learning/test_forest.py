@@ -1,10 +1,10 @@
 import numpy as np
 import pytest
 
-from collstream.learning.features import encode, name_hash
-from collstream.learning.forest import training
-from collstream.learning.forest.growing import CODES, LEAST_LEAF_ROWS, best_split
-from collstream.learning.forest.model import LEAF
+from collstream.learning.features.hashing import encode, name_hash
+from collstream.learning.models.forest import training
+from collstream.learning.models.forest.growing import CODES, LEAST_LEAF_ROWS, best_split
+from collstream.learning.models.forest.model import LEAF
 from support.labelled import accuracy, chances, changed, forest_of, jumble, plant, rows_and_labels
 
 

@@ -5,17 +5,17 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from collstream.learning.discriminant import solve
-from collstream.learning.features import encode
-from collstream.learning.inputs import make_inputs
-from collstream.learning.keyed import find, merge
-from collstream.learning.learner import Example, FleetLearner
-from collstream.learning.linear import kalman_step
+from collstream.learning.compiled.sorted_map import find, merge
+from collstream.learning.features.encoding import make_inputs
+from collstream.learning.features.hashing import encode
+from collstream.learning.features.quantiles import PAIR, make_scales, new_samples, rank_rows, sample_rows
+from collstream.learning.features.vocabulary import Vocabulary, rows_of
+from collstream.learning.fleet.admission import BUCKETS, within_share
+from collstream.learning.fleet.learner import Example, FleetLearner
+from collstream.learning.models.fleet_linear import LINEAR, UNIT
+from collstream.learning.models.lda import solve
+from collstream.learning.models.softmax import kalman_step
 from collstream.learning.options import LearningOptions
-from collstream.learning.pooled import LINEAR, UNIT
-from collstream.learning.ranks import PAIR, make_scales, new_samples, rank_rows, sample_rows
-from collstream.learning.trust import BUCKETS, within_share
-from collstream.learning.vocabulary import Vocabulary, rows_of
 
 
 def test_sorted_rows_behave_as_a_dictionary():

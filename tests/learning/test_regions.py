@@ -4,8 +4,8 @@ from collections import deque
 import numpy as np
 import pytest
 
-from collstream.learning.regions import RECORDS, REGIONS, RegionTable, places_in
-from collstream.learning.vote import score_models
+from collstream.learning.ensemble.region_table import RECORDS, REGIONS, RegionTable, places_in
+from collstream.learning.ensemble.weighting import score_models
 
 
 def filled(seed):

@@ -1,7 +1,7 @@
 import math
 import random
 
-from collstream.learning.features import NUMBER, encode, entries, name_hash, token_hash
+from collstream.learning.features.hashing import NUMBER, encode, entries, name_hash, token_hash
 
 
 def test_remembered_shapes_change_no_row():

@@ -9,7 +9,7 @@ import collstream
 
 MODULES = [
     module.name
-    for package in ("collstream.library", "collstream.learning.paper")
+    for package in ("collstream.library", "collstream.library.paper")
     for module in pkgutil.iter_modules(importlib.import_module(package).__path__, f"{package}.")
 ]
 

@@ -8,7 +8,7 @@ import pytest
 
 from collstream import CollstreamError, Fleet, sea, stagger
 from collstream.library import fleet as fleet_module
-from collstream.pipeline.driver import Driver, Incoming
+from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.serializers.fleets import Ledger, read_ledger, write_ledger
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "fleet-ledger-v1.bin"

@@ -11,7 +11,7 @@ import pytest
 
 from collstream import CollStream, stagger
 from collstream.learning.options import LearningOptions
-from collstream.pipeline.driver import Driver, Incoming
+from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.options import Options
 from support.kafka import wait_for
 

@@ -9,9 +9,9 @@ import orjson
 import pytest
 
 from collstream.errors import CorruptError
-from collstream.pipeline.driver import Driver, Incoming
+from collstream.pipeline.backtest.driver import Driver, Incoming
+from collstream.pipeline.devices.sampler import Sampler
 from collstream.pipeline.options import JoinOptions, Options
-from collstream.pipeline.sampler import Sampler
 from collstream.serializers.examples import load_examples
 
 

@@ -7,10 +7,10 @@ import orjson
 import pytest
 
 from collstream.errors import NewerVersionError
-from collstream.pipeline.iusds import IusdsStage
+from collstream.pipeline.backtest.storage import Scratch
 from collstream.pipeline.options import Options
-from collstream.pipeline.scratch import Scratch
-from collstream.pipeline.trainer import TrainerStage
+from collstream.pipeline.stages.iusds import IusdsStage
+from collstream.pipeline.stages.trainer import TrainerStage
 from collstream.serializers.examples import Written, dump_examples
 from collstream.serializers.forest import load_forest
 from support.labelled import accuracy, jumble, plant

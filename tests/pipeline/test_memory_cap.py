@@ -8,9 +8,9 @@ import orjson
 import psutil
 import pytest
 
-from collstream.pipeline.driver import Driver, Incoming
+from collstream.pipeline.backtest.driver import Driver, Incoming
+from collstream.pipeline.backtest.warm_up import compile_kernels
 from collstream.pipeline.options import JoinOptions, Options
-from collstream.pipeline.warm import compile_kernels
 
 SPARE_BYTES, ROUNDS = 600 << 20, 60
 

@@ -2,8 +2,8 @@ import random
 
 import pytest
 
-from collstream.pipeline.room import Room
-from collstream.pipeline.scratch import Scratch
+from collstream.pipeline.backtest.storage import Scratch
+from collstream.pipeline.join.buffer import Room
 from collstream.serializers.waiting import Entry
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 from aiokafka.partitioner import murmur2
 
 from collstream.pipeline.partitioning import partition_of
-from collstream.pipeline.router import Router
-from collstream.pipeline.stage import MOST_ROW_BYTES
+from collstream.pipeline.stages.protocol import MOST_ROW_BYTES
+from collstream.pipeline.stages.router import Router
 from collstream.serializers.layout import Layout
 from collstream.serializers.packets import Source, load_packet
 

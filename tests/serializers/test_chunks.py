@@ -8,9 +8,9 @@ import orjson
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.learning.features import encode
-from collstream.learning.forest import train
+from collstream.learning.features.hashing import encode
 from collstream.learning.iusds.chunker import Chunk, Record
+from collstream.learning.models.forest import train
 from collstream.serializers.chunker import HEAD, RECORDS, load_chunker
 from collstream.serializers.chunks import dump_chunk, load_chunk
 from collstream.serializers.history import COUNTS, PIECE, dump_piece, load_counts, load_piece

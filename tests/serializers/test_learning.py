@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.learning.explain import explain
-from collstream.learning.learner import Example
+from collstream.learning.device.explain import explain
+from collstream.learning.fleet.learner import Example
+from collstream.learning.fleet.snapshots import Shared
 from collstream.learning.options import LearningOptions
-from collstream.learning.shared import Shared
 from collstream.serializers.devices import COMMUNITY, LEARNED, dump_community, dump_learned, load_community, load_device
 from collstream.serializers.examples import EXAMPLES, Written, dump_examples, load_examples
 from collstream.serializers.learner import LEARNER, dump_learner, load_learner

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.pipeline.index import key_of
+from collstream.pipeline.join.index import key_of
 from collstream.serializers import activity, packets, progress, waiting
 from collstream.serializers.frames import Format
 

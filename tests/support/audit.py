@@ -5,13 +5,12 @@ import random
 import threading
 from collections import Counter
 
-from collstream.learning.learner import FleetLearner
+from collstream.learning.fleet.learner import FleetLearner
 from collstream.learning.options import LearningOptions
 from collstream.serializers.chunker import load_chunker
 from collstream.serializers.examples import load_examples
 from collstream.serializers.history import load_counts
-
-from .kafka import wait_for
+from collstream.tests.support.kafka import wait_for
 
 
 class Audit(threading.Thread):

@@ -10,7 +10,7 @@ import time
 import types
 from collections import Counter
 
-from collstream.pipeline.stage import MOST_ROW_BYTES, Output, Tally
+from collstream.pipeline.stages.protocol import MOST_ROW_BYTES, Output, Tally
 from collstream.serializers.packets import Packet, load_packet
 
 COMMAND = (sys.executable, "-P", __file__)
@@ -105,7 +105,7 @@ async def run_counting(_, connection, deployment, settings, options):
     from collstream.agents.router import router_app
     from collstream.runtime.app import App
     from collstream.runtime.folder import claim_folder
-    from collstream.runtime.leases import Leases
+    from collstream.runtime.tasks import Leases
     from collstream.runtime.web import serve
     from collstream.runtime.worker import Worker
 

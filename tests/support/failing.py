@@ -41,7 +41,7 @@ def sabotage(step, tenure, outbox, fail):
 
 def main(plan):
     from collstream.cli.main import main
-    from collstream.runtime import lease
+    from collstream.runtime import task as lease
 
     checkpoint = lease.checkpoint
 

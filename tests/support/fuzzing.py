@@ -14,10 +14,10 @@ import orjson
 
 from collstream import serializers
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.pipeline.driver import Driver, Incoming
+from collstream.pipeline.backtest.driver import Driver, Incoming
+from collstream.pipeline.backtest.warm_up import sample_messages
 from collstream.pipeline.options import JoinOptions, Layout, Options
-from collstream.pipeline.stage import Output
-from collstream.pipeline.warm import sample_messages
+from collstream.pipeline.stages.protocol import Output
 from collstream.serializers.backtests import read_backtest
 from collstream.serializers.frames import Format
 

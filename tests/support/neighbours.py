@@ -4,12 +4,12 @@ import random
 
 import numpy as np
 
-from collstream.learning.community import Community, Lesson
-from collstream.learning.features import encode
-from collstream.learning.forest import train
-from collstream.learning.learner import Example, FleetLearner
+from collstream.learning.features.hashing import encode
+from collstream.learning.fleet.learner import Example, FleetLearner
+from collstream.learning.fleet.snapshots import Shared
+from collstream.learning.models.forest import train
 from collstream.learning.options import LearningOptions
-from collstream.learning.shared import Shared
+from collstream.learning.partition.model import Community, Lesson
 from collstream.serializers.models import dump_model, load_model
 
 

@@ -4,13 +4,13 @@ from collections import Counter
 
 import orjson
 
-from collstream.pipeline.batch import Trace
-from collstream.pipeline.devices import DevicesStage
-from collstream.pipeline.inspection import activity_in, device_in
+from collstream.pipeline.backtest.storage import Scratch
+from collstream.pipeline.devices.batch import Trace
+from collstream.pipeline.devices.inspection import activity_in, device_in
+from collstream.pipeline.devices.model_cache import Shelf
 from collstream.pipeline.options import JoinOptions, Layout, Options
-from collstream.pipeline.router import Router
-from collstream.pipeline.scratch import Scratch
-from collstream.pipeline.shelf import Shelf
+from collstream.pipeline.stages.devices import DevicesStage
+from collstream.pipeline.stages.router import Router
 from collstream.serializers.packets import MOST_TIME_MS, Source
 
 START, DAY = 1_700_000_000, 86_400

@@ -5,7 +5,7 @@ from pathlib import Path
 import rocksdict
 from prometheus_client.parser import text_string_to_metric_families
 
-from .kafka import wait_for
+from collstream.tests.support.kafka import wait_for
 
 
 def metric(worker, name: str, **labels) -> float:

@@ -1,1 +1,0 @@
-"""What `doctor` finds out from a sample of the topics."""

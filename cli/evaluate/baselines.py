@@ -1,0 +1,72 @@
+"""The two baselines that learn. They run in a process of their own, beside the backtest proper."""
+
+import contextlib
+import dataclasses
+import multiprocessing
+import signal
+from collections.abc import Iterator
+from multiprocessing.connection import Connection
+
+import orjson
+
+from ...errors import CollstreamError
+from ...learning.options import LearningOptions
+from ...pipeline.backtest.driver import Driver, Incoming
+from ...pipeline.collector import collect_rarely
+from ...pipeline.options import Options
+
+_POOLS = (("own",), ("fleet:linear",))
+
+
+class Baselines:
+    """Follow each `send` with one `receive`."""
+
+    def __init__(self, options: Options) -> None:
+        context = multiprocessing.get_context("spawn")  # A forked child would hold our end of the pipe open too.
+        self._pipe, theirs = context.Pipe()
+        self._process = context.Process(target=_serve, args=(options, theirs), daemon=True)
+        self._process.start()
+        theirs.close()
+
+    def send(self, messages: list[Incoming]) -> None:
+        with self._explained():
+            self._pipe.send(messages)
+
+    def receive(self) -> list[dict[int, str | None]]:
+        """The answers of each device alone and of one pooled model, by the record's number."""
+        with self._explained():
+            return self._pipe.recv()
+
+    def close(self) -> None:
+        self._process.kill()
+        self._process.join()
+        self._pipe.close()
+
+    @contextlib.contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except (EOFError, ConnectionError):
+            self._process.join()
+            code = self._process.exitcode
+            raise CollstreamError(f"the baselines' process ended with code {code}; see --baselines false") from None
+
+
+def _serve(options: Options, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
+    collect_rarely()
+    objective, thresholds = options.learning.objective, options.learning.thresholds
+    # Partitions cost time, and are of little account in a pool without peers.
+    drivers = [
+        Driver(dataclasses.replace(options, learning=LearningOptions(objective, thresholds, pool=pool)), partitions=1)
+        for pool in _POOLS
+    ]
+    with contextlib.suppress(EOFError, ConnectionError):  # The parent has gone.
+        while True:
+            messages = pipe.recv()
+            pipe.send([_answers(driver, messages) for driver in drivers])
+
+
+def _answers(driver: Driver, messages: list[Incoming]) -> dict[int, str | None]:
+    predictions = (orjson.loads(text) for _, text in driver.send(messages).predictions)
+    return {prediction["offset"]: prediction["label"] for prediction in predictions}

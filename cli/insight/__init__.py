@@ -1,1 +1,0 @@
-"""What `inspect` reads and shows."""

@@ -1,0 +1,1 @@
+"""One device's learned state."""

@@ -1,0 +1,1 @@
+"""Coll-Stream: from the models' probabilities to one prediction."""

@@ -1,0 +1,44 @@
+"""A partition's own scales, for the time before the fleet has published any.
+
+Without them a history that is fed at once, ahead of the first checkpoint, would teach its devices no numbers.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from .hashing import Rows
+from .quantiles import NO_SCALES, Sparse, make_scales, new_samples, rank_rows, sample_rows
+
+_SAMPLED_LABELS = 128
+
+
+class FirstScales:
+    def __init__(self) -> None:
+        self.scales, self._samples, self._labels = NO_SCALES, new_samples(), 0
+
+    def rank(self, rows: Rows, labelled: Iterable[int]) -> Sparse:
+        """The scales are made anew whenever the labels have doubled, so batches make no difference."""
+        parts, start = [], 0
+        for event in labelled:
+            if self._labels == _SAMPLED_LABELS:
+                break
+            self._labels += 1
+            sample_rows(self._samples, _between(rows, event, event + 1), np.random.default_rng(0))
+            if self._labels.bit_count() == 1:
+                parts.append(rank_rows(_between(rows, start, event), self.scales))
+                self.scales, start = make_scales(self._samples), event
+        parts.append(rank_rows(_between(rows, start, rows.size), self.scales))
+        starts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)]).cumsum()
+        return Sparse(starts, np.concatenate([p.keys for p in parts]), np.concatenate([p.values for p in parts]))
+
+
+def _between(rows: Rows, start: int, end: int) -> Rows:
+    part = slice(rows.starts[start], rows.starts[end])
+    return Rows(
+        rows.starts[start : end + 1] - part.start,
+        rows.names[part],
+        rows.tokens[part],
+        rows.kinds[part],
+        rows.values[part],
+    )

@@ -1,0 +1,206 @@
+"""A record's features as flat arrays. There is no schema: a feature is a stable hash of its name."""
+
+import operator
+import re
+import struct
+import sys
+import zlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import RefusedError, quoted
+
+Features = Mapping[str, Any]
+NUMBER, CATEGORY, WORD = 0, 1, 2
+MOST_FEATURES, MOST_WORDS, MOST_NESTING, MOST_NAME_CHARACTERS = 4096, 10_000, 16, 256
+
+# Everything but space and punctuation. \w would cut Indic and Thai words at their vowel signs.
+_WORDS = re.compile(
+    r"[^\s!-/:-@\[-`{-~\u00a1-\u00bf\u060c\u061f\u0964\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]+"
+)
+_SPACE = re.compile(r"\S\s+\S")
+_MOST_MEMOS, _MOST_MEMO_CHARACTERS = 50_000, 64
+
+
+class Rows(NamedTuple):
+    """Row i is the entries from `starts[i]` to `starts[i + 1]`."""
+
+    starts: NDArray[np.int64]
+    names: NDArray[np.uint32]  # Hash of the feature's dotted name.
+    tokens: NDArray[np.uint32]  # Hash of the name with its category or word; for a number, the name's.
+    kinds: NDArray[np.uint8]
+    values: NDArray[np.float64]  # Finite; 1 for a category or word.
+
+    @property
+    def size(self) -> int:
+        return len(self.starts) - 1
+
+
+def name_hash(name: str) -> int:
+    return zlib.crc32(name.encode(errors="replace")) >> 2
+
+
+def token_hash(name: str, kind: int, text: str = "") -> int:
+    return name_hash(name) if kind == NUMBER else zlib.crc32(f"{name}\0{kind}{text}".encode(errors="replace"))
+
+
+def entries(features: Features) -> Iterator[tuple[str, int, str | float]]:
+    """Yield the dotted name, kind and value of each number, category and distinct word."""
+    for name, value in features.items():
+        yield from _entries(name, value, 1)
+
+
+def _entries(name: str, value: Any, depth: int) -> Iterator[tuple[str, int, str | float]]:
+    if depth > MOST_NESTING:
+        raise RefusedError("nesting", f"features are nested more than {MOST_NESTING} deep, at {quoted(name)}")
+    if len(name) > MOST_NAME_CHARACTERS:
+        raise RefusedError("features", f"the feature name {quoted(name)} is over {MOST_NAME_CHARACTERS} characters")
+    if isinstance(value, str):
+        yield name, CATEGORY, value
+        if _SPACE.search(value):
+            yield from ((name, WORD, word) for word in dict.fromkeys(_WORDS.findall(value.casefold())))
+    elif isinstance(value, bool):
+        yield name, CATEGORY, "true" if value else "false"
+    elif isinstance(value, int | float):
+        if abs(value) <= sys.float_info.max:
+            yield name, NUMBER, float(value)
+    elif isinstance(value, Mapping):
+        for inner, item in value.items():
+            yield from _entries(f"{name}.{inner}", item, depth + 1)
+    elif isinstance(value, list | tuple):
+        tags = dict.fromkeys(item for item in value if isinstance(item, str))
+        yield from ((name, CATEGORY, tag) for tag in tags)
+        for place, item in enumerate(value):
+            if not isinstance(item, str):
+                yield from _entries(f"{name}.{place}", item, depth + 1)
+    elif value is not None:
+        raise RefusedError("features", f"the feature {quoted(name)} is a {type(value).__name__}")
+
+
+def _code(name: str, kind: int, text: str = "") -> bytes:
+    """As bytes, since a list of those becomes an array several times faster than a list of numbers."""
+    return (kind << 62 | name_hash(name) << 32 | token_hash(name, kind, text)).to_bytes(8, "little")
+
+
+# Codes already worked out. Each is emptied when full, so invented names cannot fill the memory.
+_numbers: dict[str, bytes] = {}
+_categories: dict[tuple[str, str], bytes] = {}
+_words: dict[tuple[str, str], bytes] = {}
+
+
+def _remembered(memos: dict[Any, bytes], key: Any, name: str, kind: int, text: str = "") -> bytes:
+    if (code := memos.get(key)) is None:
+        code = _code(name, kind, text)
+        if len(text) <= _MOST_MEMO_CHARACTERS and not (kind == CATEGORY and _SPACE.search(text)):
+            if len(memos) >= _MOST_MEMOS:
+                memos.clear()
+            memos[key] = code
+    return code
+
+
+class _Shape(NamedTuple):
+    """Flat records with the same names, numbers in the same places, and plain categories in the rest."""
+
+    numbers: Callable[[Features], tuple[Any, ...]]
+    categories: Callable[[Features], Any]
+    pack: Callable[..., bytes]
+    codes: dict[Any, bytes]  # Of a whole record, by its categories.
+
+
+_shapes: dict[tuple[str, ...], _Shape] = {}
+_MOST_SHAPES, _MOST_SHAPE_CODES_BYTES = 64, 256 << 10
+_NUMBER_TYPES = frozenset((int, float))
+
+
+def _remember_shape(features: Features, codes: bytes) -> None:
+    numbers = [name for name, value in features.items() if type(value) in (int, float)]
+    categories = [name for name, value in features.items() if type(value) is str and (name, value) in _categories]
+    if len(numbers) < 2 or not len(numbers) + len(categories) == len(features) == len(codes) // 8:
+        return
+    shape = _shapes.get(names := tuple(features))
+    if shape is None or shape.numbers(dict(zip(names, names, strict=True))) != tuple(numbers):
+        if len(_shapes) >= _MOST_SHAPES:
+            _shapes.clear()
+        pick = operator.itemgetter(*categories) if categories else len
+        shape = _shapes[names] = _Shape(operator.itemgetter(*numbers), pick, struct.Struct(f"{len(numbers)}d").pack, {})
+    shape.codes[shape.categories(features)] = codes
+
+
+class RowBuilder:
+    """Gathers records into `Rows`."""
+
+    def __init__(self) -> None:
+        self._codes, self._numbers = list[bytes](), list[bytes]()
+
+    def add(self, features: Features) -> None:
+        """Append one row, or raise RefusedError and append nothing."""
+        codes, packed = None, b""
+        if shape := _shapes.get(tuple(features)):  # Most records are like an earlier one, and need no loop.
+            numbers_of, categories_of, pack, known = shape
+            numbers = numbers_of(features)
+            try:
+                if _NUMBER_TYPES.issuperset(map(type, numbers)):
+                    codes, packed = known.get(categories_of(features)), pack(*numbers)
+            except (TypeError, struct.error):  # A list where a category was, or a number past any float.
+                pass
+        if codes is None:
+            codes, packed = _encode_one(features, shape)
+        self._codes.append(codes)
+        self._numbers.append(packed)
+
+    def drop_last(self) -> None:
+        del self._codes[-1], self._numbers[-1]
+
+    def build(self) -> Rows:
+        starts = np.zeros(len(self._codes) + 1, np.int64)
+        np.cumsum(np.fromiter(map(len, self._codes), np.int64, len(self._codes)) >> 3, out=starts[1:])
+        halves = np.frombuffer(b"".join(self._codes), "<u4").reshape(-1, 2)
+        kinds, values = (halves[:, 1] >> 30).astype(np.uint8), np.ones(len(halves))
+        values[kinds == NUMBER] = np.frombuffer(b"".join(self._numbers))
+        if not (present := np.isfinite(values)).all():
+            starts = np.concatenate(([0], present.cumsum()))[starts]
+            halves, kinds, values = halves[present], kinds[present], values[present]
+        return Rows(starts, halves[:, 1] & np.uint32(2**30 - 1), halves[:, 0].copy(), kinds, values)
+
+
+def _encode_one(features: Features, shape: _Shape | None) -> tuple[bytes, bytes]:
+    """A record's codes, and its numbers."""
+    codes, numbers, words = list[bytes](), list[float](), 0
+    for top, whole in features.items():
+        if (type(whole) is float or (type(whole) is int and -1e18 < whole < 1e18)) and (code := _numbers.get(top)):
+            codes.append(code)
+            numbers.append(whole)
+        elif type(whole) is str and (code := _categories.get((top, whole))):
+            codes.append(code)
+        else:
+            for name, kind, value in _entries(top, whole, 1):
+                if isinstance(value, str):
+                    words += kind == WORD
+                    codes.append(_remembered(_words if kind == WORD else _categories, (name, value), name, kind, value))
+                else:
+                    codes.append(_remembered(_numbers, name, name, kind))
+                    numbers.append(value)
+                if words > MOST_WORDS:
+                    raise RefusedError("words", f"features hold over {MOST_WORDS} distinct words, at {quoted(name)}")
+                if len(codes) - words > MOST_FEATURES:
+                    raise _too_many_features()
+    if len(codes) - words > MOST_FEATURES:
+        raise _too_many_features()
+    joined = b"".join(codes)
+    if len(codes) == len(features) and (shape is None or len(shape.codes) * len(joined) < _MOST_SHAPE_CODES_BYTES):
+        _remember_shape(features, joined)
+    return joined, struct.pack(f"{len(numbers)}d", *numbers)
+
+
+def _too_many_features() -> RefusedError:
+    return RefusedError("features", f"features hold over {MOST_FEATURES} numbers and categories")
+
+
+def encode(records: Iterable[Features]) -> Rows:
+    builder = RowBuilder()
+    for features in records:
+        builder.add(features)
+    return builder.build()

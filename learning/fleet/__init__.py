@@ -1,0 +1,1 @@
+"""What devices learn together, and what they borrow."""

@@ -1,0 +1,1 @@
+"""The models of the pool, about one method to a file."""

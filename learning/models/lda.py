@@ -1,0 +1,108 @@
+"""Linear discriminant analysis over the commonest numbers and categories.
+
+It is solved outright, correlations included, so it learns far more from a young fleet's few labels than a step for
+each label can. The result is one more linear model. Its loops are kernels because BLAS would start threads.
+"""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..compiled.sorted_map import Keys, find, lean
+from ..features.encoding import BIAS, BIAS_KEY, CATEGORY_SIZE, SLOPE_SIZE
+from ..features.hashing import CATEGORY, NUMBER
+from ..features.quantiles import SLOPE
+from ..features.vocabulary import Vocabulary, rows_of, take_rows
+from .softmax import MOST_DIMENSIONS, MOST_WEIGHT, Floats
+
+Doubles = NDArray[np.float64]
+_LEAST_SHARE, _LEAST_CATEGORY_RECORDS = 0.02, 3
+# The covariance leans on the identity as if on a record for each dimension and a few more, and always a little.
+_LEAN_RECORDS, _RIDGE = 5.0, 0.02
+# Gives an even category the variance of a number.
+_CATEGORY_SCALE = 2.0
+
+
+class Moments(NamedTuple):
+    keys: Keys
+    counts: Doubles  # [class]
+    sums: Doubles  # [dimension, class]
+    products: Doubles  # [dimension, dimension], below the diagonal.
+
+
+def new_moments() -> Moments:
+    return Moments(np.zeros(0, np.int64), np.zeros(0), np.zeros((0, 0)), np.zeros((0, 0)))
+
+
+def follow_inputs(moments: Moments, inputs: Vocabulary, learned: int, classes: int) -> Moments:
+    """Take as dimensions what records commonly have. A new one counts as having been 0."""
+    kinds, everywhere = inputs.keys >> 60, inputs.uses[0]  # The bias is first, and in every record.
+    least = np.where(kinds == CATEGORY, max(_LEAST_SHARE, _LEAST_CATEGORY_RECORDS / learned), _LEAST_SHARE)
+    numbers = (kinds == NUMBER) & (inputs.keys & SLOPE == SLOPE) & (inputs.keys != BIAS_KEY)
+    common = np.flatnonzero((numbers | (kinds == CATEGORY)) & (inputs.uses >= 0.99 * least * everywhere))
+    keys = inputs.keys[np.sort(common[np.argsort(-inputs.uses[common], kind="stable")[:MOST_DIMENSIONS]])]
+    more = classes - len(moments.counts)
+    if not more and np.array_equal(keys, moments.keys):
+        return moments
+    sources = rows_of(moments.keys, keys)
+    products = np.ascontiguousarray(take_rows(take_rows(moments.products, sources).T, sources).T)
+    sums = np.pad(take_rows(moments.sums, sources), ((0, 0), (0, more)))
+    return Moments(keys, np.pad(moments.counts, (0, more)), sums, products)
+
+
+@lean
+def learn_moments(moments: Moments, keys: Keys, values: Floats, label: int, rows: Keys, sizes: Floats) -> None:
+    """`rows` and `sizes` are scratch."""
+    present = 0
+    for dimension in range(len(moments.keys)):
+        entry = find(keys, len(keys), moments.keys[dimension])
+        if entry >= 0:
+            rows[present] = dimension
+            sizes[present] = values[entry] / SLOPE_SIZE if keys[entry] >> 60 == NUMBER else _CATEGORY_SCALE
+            present += 1
+    moments.counts[label] += 1
+    for first in range(present):
+        moments.sums[rows[first], label] += sizes[first]
+        for second in range(first + 1):
+            moments.products[rows[first], rows[second]] += sizes[first] * sizes[second]
+
+
+def solve(moments: Moments) -> tuple[Keys, Doubles]:
+    """The keys of inputs, and their weights as [input, class]. The prior is left out."""
+    _, counts, sums, products = moments
+    total = counts.sum() + 1e-9
+    mean = sums.sum(axis=1, keepdims=True) / total
+    lean_records = _LEAN_RECORDS + max(0.0, products.trace() / total - (mean**2).sum())
+    scatter = products - np.einsum("ic,jc->ij", sums / counts.clip(1e-9), sums)
+    scatter[np.diag_indices(len(scatter))] += lean_records + _RIDGE * total
+    offsets = (sums - counts * mean) / (counts + 1)
+    weights = offsets.copy()
+    _solve_in_place(scatter / (max(0.0, total - len(counts)) + lean_records), weights)
+    bias = -(weights * (offsets / 2 + mean)).sum(axis=0) / BIAS
+    scales = np.where(moments.keys >> 60 == NUMBER, 1 / SLOPE_SIZE, _CATEGORY_SCALE / CATEGORY_SIZE)
+    weights = np.nan_to_num(np.vstack((bias - bias.mean(), weights * scales[:, None])))
+    # Classes that lie very far apart are tempered as a whole, which keeps their order.
+    return np.append(BIAS_KEY, moments.keys), weights / max(1.0, np.abs(weights).max() / MOST_WEIGHT)
+
+
+@lean
+def _solve_in_place(lower: Doubles, columns: Doubles) -> None:
+    """Cholesky's method, for a symmetric matrix given below its diagonal."""
+    size = len(lower)
+    for row in range(size):
+        for column in range(row + 1):
+            rest = lower[row, column]
+            for before in range(column):
+                rest -= lower[row, before] * lower[column, before]
+            lower[row, column] = math.sqrt(max(rest, 1e-3)) if row == column else rest / lower[column, column]
+    for label in range(columns.shape[1]):
+        for row in range(size):
+            for before in range(row):
+                columns[row, label] -= lower[row, before] * columns[before, label]
+            columns[row, label] /= lower[row, row]
+        for row in range(size - 1, -1, -1):
+            for after in range(row + 1, size):
+                columns[row, label] -= lower[after, row] * columns[after, label]
+            columns[row, label] /= lower[row, row]

@@ -1,0 +1,72 @@
+"""A Python caller's record, as the workers and the base models read it."""
+
+import functools
+import sys
+from collections.abc import Hashable, Mapping
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...learning.features.hashing import CATEGORY, NUMBER, entries
+
+Record = Mapping[Any, Any]
+Label = Hashable
+_MOST_SIZE = 1e100  # Squares must stay finite.
+
+
+def plain(value: Any) -> Any:
+    """In JSON's types. A value with no counterpart there, such as a date or pandas' NA, is missing."""
+    if type(value) in (float, str, int, bool):
+        return value
+    if isinstance(value, Mapping):
+        return {str(name): plain(inner) for name, inner in value.items()}
+    if isinstance(value, np.generic | np.ndarray):
+        return None if value.dtype.kind in "mM" else plain(value.tolist())
+    if isinstance(value, list | tuple | set | frozenset):
+        return [plain(item) for item in (value if isinstance(value, list | tuple) else sorted(value, key=str))]
+    return value if isinstance(value, str | int | float) else None
+
+
+class Observation(NamedTuple):
+    """Each word of a text, and each tag of a list, is a feature of its own: `name:word`, present or absent."""
+
+    numbers: dict[str, float]
+    categories: dict[str, str]
+    words: dict[str, None]  # Not a set, whose order, and so the rounding of sums, would change from run to run.
+
+
+def observe(x: Record) -> Observation:
+    seen = Observation({}, {}, {})
+    for name, value in x.items():
+        if type(value) is float and abs(value) < _MOST_SIZE:
+            seen.numbers[str(name)] = value
+        else:
+            part = _read_text(str(name), value) if type(value) is str else _read(str(name), plain(value))
+            seen.numbers.update(part.numbers)
+            seen.categories.update(part.categories)
+            seen.words.update(part.words)
+    return seen
+
+
+def _read(top: str, whole: Any) -> Observation:
+    seen = Observation({}, {}, {})
+    for name, kind, value in entries({top: whole}):
+        if kind == NUMBER:
+            seen.numbers[name] = min(max(float(value), -_MOST_SIZE), _MOST_SIZE)
+        elif kind == CATEGORY and not _is_list(whole, name.removeprefix(f"{top}.")):
+            seen.categories[name] = str(value)
+        else:
+            seen.categories.pop(name, None)  # A whole text is too seldom seen twice to be a category.
+            seen.words[sys.intern(f"{name}:{value}")] = None
+    return seen
+
+
+# Every model of a pool reads the same text.
+_read_text = functools.lru_cache(maxsize=4096)(_read)
+
+
+def _is_list(whole: Any, path: str) -> bool:
+    if isinstance(whole, dict):
+        name, _, rest = path.partition(".")
+        return _is_list(whole.get(name), rest)
+    return isinstance(whole, list)

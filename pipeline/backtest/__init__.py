@@ -1,0 +1,1 @@
+"""The stages wired together in one process, with no broker."""

@@ -1,0 +1,181 @@
+"""The backtest: the workers' own stages, passing real bytes, with no broker."""
+
+import itertools
+import operator
+from collections.abc import Iterable, Sequence
+from typing import BinaryIO, NamedTuple, Self
+
+from ...learning.options import LearningOptions
+from ...serializers.backtests import read_backtest, write_backtest
+from ...serializers.messages import Kind
+from ...serializers.packets import MOST_TIME_MS, Source
+from ..devices.batch import Trace
+from ..devices.model_cache import Shelf
+from ..options import JoinOptions, Layout, Options
+from ..stages.devices import DevicesStage
+from ..stages.iusds import IusdsStage
+from ..stages.protocol import Output, Stage, Tally
+from ..stages.router import Router
+from ..stages.trainer import TrainerStage
+from .storage import Row, Scratch
+
+_SOURCE = Source("backtest", 0, "", "own")
+_CHECKPOINT_MS, _MOST_LAG_RECORDS, _MOST_UNSAVED_BYTES = 5000, 10_000, 256 << 20
+
+
+class Incoming(NamedTuple):
+    key: bytes | None
+    value: bytes | None
+    time_ms: int = 0
+    kind: Kind = "own"
+
+
+class Results(NamedTuple):
+    """A message's offset is its number, from 0."""
+
+    predictions: list[tuple[bytes, bytes]]  # Device and JSON, in the order of the input.
+    truths: list[tuple[int, str, int]]  # A record's offset, its label, and the offset at which that was learned.
+    dead_letters: list[tuple[int, str]]  # Offset and reason.
+
+
+class Driver:
+    """A deployment shares models at its checkpoints, so they lag. Here a checkpoint comes every `lag_records` records.
+
+    In a long run that grows to a hundredth of the records so far, which saves time and cannot flatter.
+    """
+
+    def __init__(
+        self, options: Options | None = None, partitions: int = 8, lag_records: int = 100, rows: Iterable[Row] = ()
+    ) -> None:
+        self.options = options = options or Options()
+        self.tally, self._lag_records, self._scratch = Tally(), lag_records, Scratch(rows)
+        self._shelf, self._trace, table = Shelf(self.tally), Trace(), self._scratch.table
+        self._models = table("models")
+        for slot, model in list(self._models.scan(b"")):
+            self._shelf.receive(slot, model)
+        self._router = Router(options.layout, partitions, self.tally)
+        self._devices = [
+            DevicesStage(
+                options, n, partitions, table(f"state-{n}"), table(f"waiting-{n}"), self._shelf, self.tally, self._trace
+            )
+            for n in range(partitions)
+        ]
+        self._iusds = IusdsStage(options, table("iusds"), self.tally, chunks=options.learning.uses("fleet:forest"))
+        self._trainer = TrainerStage(table("trainer"), self.tally)
+        self._offset = self._records = self._checkpoints = 0
+        self._due_offset, self._timed = lag_records, False
+        self._predictions, self._dead_letters = list[tuple[bytes, bytes]](), list[tuple[int, str]]()
+        self._deliver(self._router.heartbeat([_SOURCE], {}))
+
+    def send(self, messages: Sequence[Incoming]) -> Results:
+        at = 0
+        while at < len(messages):
+            part = messages[at : at + self._due_offset - self._offset]
+            self._route(part)
+            at += len(part)
+            if self._offset >= self._due_offset:
+                self.checkpoint()
+        return self._results()
+
+    def _route(self, messages: Sequence[Incoming]) -> None:
+        outputs, before = [], len(self._predictions)
+        for kind, run in itertools.groupby(messages, operator.attrgetter("kind")):
+            keys, values, times_ms, _ = zip(*run, strict=True)
+            offsets, self._offset = range(self._offset, self._offset + len(keys)), self._offset + len(keys)
+            times_ms = [max(0, time_ms) for time_ms in times_ms]
+            self._timed |= any(times_ms)
+            outputs += self._router.route(_SOURCE._replace(kind=kind), offsets, times_ms, keys, values, MOST_TIME_MS)
+        self._deliver(outputs)
+        self._records += len(self._predictions) - before
+
+    def checkpoint(self) -> None:
+        """Share what has been learned so far."""
+        self._checkpoints += 1
+        now_ms = self._checkpoints * _CHECKPOINT_MS
+        if self._timed:
+            self._deliver(self._router.heartbeat([_SOURCE], {}))
+        self._deliver([output for stage in self._devices for output in stage.publish(now_ms)])
+        self._deliver(self._iusds.publish(now_ms))
+        if job := self._trainer.due():
+            self._trainer.finish(job())
+        self._deliver(self._trainer.publish(now_ms))
+        if sum(stage.unsaved_bytes() for stage in self._stages()) > _MOST_UNSAVED_BYTES or not self._checkpoints % 256:
+            self._save()
+        lag_records = max(self._lag_records, min(self._records // 100, _MOST_LAG_RECORDS))
+        messages_per_record = min(2, (self._offset + 1) / (self._records + 1))  # Late labels are messages too.
+        self._due_offset = self._offset + round(lag_records * messages_per_record)
+
+    def finish(self) -> Results:
+        """End every wait. Nothing can be sent afterwards."""
+        self._trace.reading = self._offset
+        self._deliver(self._router.heartbeat([_SOURCE], {_SOURCE: MOST_TIME_MS}))
+        return self._results()
+
+    def _deliver(self, outputs: list[Output]) -> None:
+        packets: dict[int, list[bytes]] = {}
+        for topic, keys, values, headers, partition in outputs:
+            present = [value for value in values if value is not None]
+            if topic == "by-device":
+                packets.setdefault(partition or 0, []).extend(present)
+            elif topic == "predictions":
+                self._predictions += zip(map(bytes, filter(None, keys)), present, strict=True)
+            elif topic == "dead-letters":
+                self._dead_letters += [(int(letter["offset"]), letter["reason"]) for letter in headers or ()]
+            elif topic == "models":
+                for slot, model in zip(keys, values, strict=True):
+                    self._shelf.receive(slot, model)
+                    self._models.put(slot or b"", model)
+            elif topic == "examples":
+                self._deliver(self._iusds.process(present))
+            else:
+                self._deliver(self._trainer.process(present))
+        for partition, batch in packets.items():
+            self._deliver(self._devices[partition].process(batch))
+            while self._devices[partition].behind:
+                self._deliver(self._devices[partition].process([]))
+
+    def _results(self) -> Results:
+        trace = self._trace
+        predictions = [prediction for _, prediction in sorted(zip(trace.answered, self._predictions, strict=True))]
+        results = Results(predictions, sorted(trace.truths, key=operator.itemgetter(2)), sorted(self._dead_letters))
+        trace.answered, trace.truths, self._predictions, self._dead_letters = [], [], [], []
+        return results
+
+    def _stages(self) -> list[Stage]:
+        return [*self._devices, self._iusds, self._trainer]
+
+    def _save(self) -> None:
+        for stage in self._stages():
+            stage.save()
+
+    def dump(self, file: BinaryIO) -> None:
+        """Take a checkpoint and write all of it, the settings included."""
+        self.checkpoint()
+        self._save()
+        groups = self.options.learning, self.options.layout, self.options.join
+        settings = [f"{name}={text}" for group in groups for name, text in group.to_environment().items()]
+        numbers = (
+            len(self._devices),
+            self._lag_records,
+            self._offset,
+            self._records,
+            self._due_offset,
+            self._checkpoints,
+        )
+        write_backtest(file, {"settings": settings, "numbers": numbers}, self._scratch.rows())
+
+    @classmethod
+    def load(cls, file: BinaryIO) -> Self:
+        frame, rows = read_backtest(file)
+        settings = {name: text for name, _, text in (line.partition("=") for line in frame.texts("settings"))}
+        numbers = frame.field("numbers", list)
+        frame.require([*map(type, numbers)] == [int] * 6 and min(numbers) >= 0, "its counts are not whole numbers")
+        frame.require(0 < numbers[0] <= 1024 and numbers[1] > 0, "its partitions or lag are out of range")
+        options = Options(
+            LearningOptions.from_environment(settings),
+            Layout.from_environment(settings),
+            JoinOptions.from_environment(settings),
+        )
+        driver = cls(options, numbers[0], numbers[1], rows)
+        driver._offset, driver._records, driver._due_offset, driver._checkpoints = numbers[2:]
+        return driver

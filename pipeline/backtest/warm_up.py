@@ -1,0 +1,31 @@
+"""Compiles the kernels, or loads them from disk, before anything depends on a quick answer."""
+
+import io
+import random
+
+import orjson
+
+from ..options import Options
+from .driver import Driver, Incoming
+
+
+def sample_messages(count: int) -> list[Incoming]:
+    """Three devices with every kind of feature, and a class so rare that IUSDS has work to do."""
+    rng, messages = random.Random(0), []
+    for number in range(count):
+        heat, device = rng.random(), b"%d" % (number % 3)
+        features = {"heat": heat, "load": rng.random(), "mode": rng.choice("ab"), "note": rng.choice(["a b", "b c"])}
+        label = "fault" if heat + rng.gauss(0, 0.1) > 1 else "ok"
+        messages.append(Incoming(device, orjson.dumps({"id": number, "features": features})))
+        if number % 2:
+            messages.append(Incoming(device, orjson.dumps({"id": number, "label": label})))
+    return messages
+
+
+def compile_kernels(options: Options | None = None) -> None:
+    """Run a small fleet through every stage, and through a restore."""
+    driver, saved = Driver(Options(learning=(options or Options()).learning), 1, lag_records=300), io.BytesIO()
+    driver.send(sample_messages(900))
+    driver.dump(saved)
+    saved.seek(0)
+    Driver.load(saved).send(sample_messages(6))

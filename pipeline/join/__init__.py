@@ -1,0 +1,1 @@
+"""The join of records and their labels."""

@@ -1,0 +1,1 @@
+"""One stage for each agent, and what they have in common."""

@@ -1,0 +1,129 @@
+"""Every device's labels in; the fleet's models and balanced chunks out."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import orjson
+
+from ...learning.iusds.chunker import Chunk, Chunker, Record
+from ...serializers.chunker import dump_head, dump_records, load_chunker
+from ...serializers.chunks import chunk_id, dump_chunk
+from ...serializers.examples import load_examples
+from ...serializers.learner import dump_learner, load_learner
+from ...serializers.models import dump_model
+from ..options import Options
+from .protocol import Gauge, Output, Table, Tally
+from .skipping import readable
+
+_HEAD, _FRESH, _CARRY, _LEARNER = b"head", b"fresh/", b"carry/", b"learner/"
+_RECORD_OVERHEAD_BYTES = 48  # The JSON around its features and label, in a chunk.
+
+
+class IusdsStage:
+    """A stage over the examples topic. A backtest whose pool has no forest can do without `chunks`."""
+
+    def __init__(self, options: Options, table: Table, tally: Tally, chunks: bool = True) -> None:
+        self._table, self._tally, self._chunks = table, tally, chunks
+        rows = {key.removeprefix(_LEARNER): value for key, value in table.scan(_LEARNER)}
+        self._learner = load_learner(rows, options.learning)
+        self._digests = {key: _digest(value) for key, value in rows.items()}
+        self._learner_bytes = sum(map(len, rows.values()))
+
+        head, fresh, carry = table.get(_HEAD), dict(table.scan(_FRESH)), dict(table.scan(_CARRY))
+        self._chunker = load_chunker(head, fresh.values(), carry.values()) if head else Chunker()
+        self._saved_head, self._saved_seen, self._saved_fresh = (
+            head or dump_head(self._chunker),
+            self._chunker.seen,
+            [*fresh],
+        )
+        self._saved_carry = {label: _span(records) for label, records in self._chunker.carry.items()}
+
+        self._outbox: list[tuple[bytes, bytes]] = []
+        self._unpublished = self._unsaved = False
+
+    def process(self, values: Sequence[bytes]) -> list[Output]:
+        examples = [each for some in readable(values, load_examples, "iusds", self._tally) for each in some]
+        if examples:
+            self._unpublished = self._unsaved = True
+            for (_, features, label, _), passed in zip(examples, self._learner.learn(examples), strict=True):
+                if passed and self._chunks:
+                    size_bytes = len(orjson.dumps((features, label))) + _RECORD_OVERHEAD_BYTES
+                    if chunk := self._chunker.add(features, label, size_bytes):
+                        self._emit(chunk)
+        return []
+
+    def _emit(self, chunk: Chunk) -> None:
+        self._outbox.append((chunk_id(chunk).encode(), dump_chunk(chunk)))
+        self._tally["chunks_total",] += 1
+        kept = Counter(record.label for record in chunk.records)
+        for label, count in chunk.stands_for.items():
+            self._tally["chunk_rows_total", label, "before"] += count
+            self._tally["chunk_rows_total", label, "after"] += kept[label]
+        for step, count in chunk.removed.items():
+            self._tally["chunk_removed_total", step] += count
+
+    def publish(self, now_ms: int) -> list[Output]:
+        if chunk := self._chunker.tick(now_ms):
+            self._emit(chunk)
+        outputs = []
+        if self._outbox:
+            outputs.append(Output("training", [key for key, _ in self._outbox], [value for _, value in self._outbox]))
+        if self._unpublished:
+            outputs.append(Output("models", [b"fleet"], [dump_model(self._learner.snapshot())]))
+            self._tally["models_published_total", "fleet"] += 1
+        self._outbox, self._unpublished = [], False
+        return outputs
+
+    def save(self) -> None:
+        if self._unsaved:
+            self._save_learner()
+        if (head := dump_head(self._chunker)) != self._saved_head:
+            self._table.put(_HEAD, head)
+            self._save_fresh()
+            self._save_carry()
+        self._saved_head, self._saved_seen, self._unsaved = head, self._chunker.seen, False
+
+    def _save_learner(self) -> None:
+        rows = dump_learner(self._learner)
+        digests = {key: _digest(value) for key, value in rows.items()}
+        for key in self._digests | digests:
+            if digests.get(key) != self._digests.get(key):
+                self._table.put(_LEARNER + key, rows.get(key))
+        self._digests, self._learner_bytes = digests, sum(map(len, rows.values()))
+
+    def _save_fresh(self) -> None:
+        """The open chunk is a log: a checkpoint adds one run, and the runs go when the chunk closes."""
+        fresh = self._chunker.fresh
+        if not fresh or fresh[0].serial >= self._saved_seen:
+            while self._saved_fresh:
+                self._table.put(self._saved_fresh.pop(), None)
+        if run := [record for record in fresh if record.serial >= self._saved_seen]:
+            self._saved_fresh.append(_FRESH + b"%016d" % run[0].serial)
+            self._table.put(self._saved_fresh[-1], dump_records(run))
+
+    def _save_carry(self) -> None:
+        carry = self._chunker.carry
+        spans = {label: _span(records) for label, records in carry.items()}
+        for label in self._saved_carry | spans:
+            if spans.get(label) != self._saved_carry.get(label):
+                self._table.put(_CARRY + label.encode(), dump_records(carry[label]) if label in carry else None)
+        self._saved_carry = spans
+
+    def unsaved_bytes(self) -> int:
+        return self._outbox_bytes() + self._unsaved * self._learner_bytes
+
+    def _outbox_bytes(self) -> int:
+        return sum(len(value) for _, value in self._outbox)
+
+    def gauges(self) -> Iterator[Gauge]:
+        yield ("memory_bytes", "learner"), self._learner.nbytes
+        yield ("memory_bytes", "chunks"), self._chunker.size_bytes + self._outbox_bytes()
+
+
+def _digest(row: bytes) -> bytes:
+    return hashlib.sha256(row).digest()
+
+
+def _span(records: list[Record]) -> tuple[int, int]:
+    return records[0].serial, records[-1].serial

@@ -1,0 +1,183 @@
+"""A worker's hold on one partition of an agent with state."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import threading
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from aiokafka.errors import KafkaError
+from faust.types import TP
+
+from ..errors import CorruptError, NewerVersionError
+from ..pipeline.stages.protocol import Output, Stage
+from ..serializers.bookmarks import Cursor, load_cursor
+from ..topics.trouble import UnreachableError
+from .app import App
+from .batches import Input
+from .checkpoint import Tenure, checkpoint
+from .context import now_ms
+from .restore import restore
+from .store import DamagedError, Database
+from .table import CLAIM_KEY, CURSOR_KEY
+from .transactions import Committer, LostError
+
+log = logging.getLogger(__name__)
+_PASSING = (LostError, DamagedError, UnreachableError, KafkaError)
+_LAST_CHECKPOINT_SECONDS, _MOST_BACKOFF_SECONDS = 10, 10
+
+MakeStage = Callable[..., Stage]  # Takes the partition's number, and then its tables.
+
+
+class Lease:
+    """Restores, then checkpoints on a timer. A failure drops all that is in memory, and it starts over from Kafka."""
+
+    def __init__(self, app: App, tp: TP, databases: Sequence[Database], make_stage: MakeStage) -> None:
+        self._app, self._host, self._tp, self._databases, self._make_stage = app, app.host, tp, databases, make_stage
+        # One thread does all that blocks, so an abandoned step always ends before the next begins.
+        self._thread = ThreadPoolExecutor(1, f"{app.agent_name}-{tp.partition}")
+        self._tenure: Tenure | None = None
+        self._input: Input | None = None  # Set while it is serving.
+        self._task: asyncio.Task[None] | None = None
+        self._due = asyncio.Event()
+        self._ending = False
+        self._fault: Exception | None = None
+
+    @property
+    def stage(self) -> Stage | None:
+        return self._tenure.stage if self._tenure and self._input and not self._fault else None
+
+    def start(self) -> None:
+        self._ending = False
+        self._task = self._host.tasks.spawn(self._hold())
+
+    async def finish(self) -> None:
+        """Checkpoint for the last time. The state stays in memory, since a rebalance usually hands it back."""
+        if task := self._task:
+            self._app.member.inputs.pop(self._tp, None)  # It may have begun to read since the agent stopped.
+            self._ending = True
+            self._due.set()
+            if self._input:
+                await asyncio.wait([task], timeout=_LAST_CHECKPOINT_SECONDS)
+            task.cancel()
+            await asyncio.wait([task])
+
+    def drop(self, *, wipe: bool = False) -> None:
+        self._app.member.inputs.pop(self._tp, None)
+        doomed, self._tenure, self._input, self._fault = [self._tenure], None, None, None
+        self._thread.submit(self._discard, doomed, wipe)
+
+    def _discard(self, doomed: list[Tenure | None], wipe: bool) -> None:
+        """Off the event loop, since closing a producer can take a while."""
+        if doomed.pop():
+            gc.collect()  # A stage may be gigabytes in a cycle, and full collections are otherwise rare.
+        for database in self._databases:
+            database.wipe() if wipe else database.close()
+
+    def hurry(self) -> None:
+        """Checkpoint without waiting for the timer."""
+        self._due.set()
+
+    def process(self, values: Sequence[bytes], most_unsaved_bytes: int) -> list[Output]:
+        assert self._tenure and self._input
+        try:
+            outputs = self._tenure.stage.process(values) if values else []
+        except Exception as error:  # Half a batch may have been applied, so this state must never be saved.
+            self._app.member.inputs.pop(self._tp)
+            self._fault = error
+            self.hurry()
+            return []
+        if self._tenure.unsaved_bytes() > most_unsaved_bytes:
+            self._input.held = True
+            self.hurry()
+        return outputs
+
+    async def _hold(self) -> None:
+        backoff_seconds = 0.25
+        while not self._ending:
+            began = time.monotonic()
+            try:
+                await self._serve(await self._acquire())
+                return
+            except _PASSING as error:
+                log.warning("Starting partition %d of %s over: %s", self._tp.partition, self._app.agent_name, error)
+                damaged = isinstance(error, DamagedError)
+            except (CorruptError, NewerVersionError) as error:
+                raise type(error)(f"partition {self._tp.partition} of {self._app.agent_name}: {error}") from None
+            except asyncio.CancelledError:
+                self.drop()
+                raise
+            self.drop(wipe=damaged)
+            brief = time.monotonic() < began + 6 * _MOST_BACKOFF_SECONDS
+            backoff_seconds = min(1.5 * backoff_seconds, _MOST_BACKOFF_SECONDS) if brief else 0.25
+            await asyncio.sleep(0 if self._ending else backoff_seconds)
+
+    async def _acquire(self) -> Tenure:
+        if (tenure := self._tenure) and tenure.cursor:
+            # If the old producer can still commit, nobody else has held the partition, and its memory is still true.
+            await self._checkpoint(tenure, tenure.cursor, always=True)
+            return tenure
+        await self._app.member.confirm()  # Or a worker that was frozen would fence the rightful owner.
+        abandoned = threading.Event()
+        try:
+            tenure = await asyncio.get_running_loop().run_in_executor(self._thread, self._restore, abandoned)
+        finally:
+            abandoned.set()
+        self._tenure = tenure
+        return tenure
+
+    def _restore(self, abandoned: threading.Event) -> Tenure:
+        host, partition, began = self._host, self._tp.partition, time.monotonic()
+
+        def progress() -> None:
+            if abandoned.is_set():
+                raise LostError("the partition was revoked")
+            if time.monotonic() > began + 1:  # Starting over again and again is no progress.
+                self._app.loop.call_soon_threadsafe(self._app.member.note_progress, self._tp)
+
+        progress()
+        committer = Committer(host.connection, host.deployment, self._app.conf.id, partition)
+        claims = committer.commit({database.changelog: {CLAIM_KEY: b""} for database in self._databases})
+        tables = [restore(host, database, claims[database.changelog], progress) for database in self._databases]
+        row = tables[0].get(CURSOR_KEY)
+        cursor = load_cursor(row) if row else None
+        tenure = Tenure(committer, tables, self._make_stage(partition, *tables), cursor, now_ms())
+        log.info("Restored partition %d of %s in %.1f s", partition, self._app.agent_name, time.monotonic() - began)
+        return tenure
+
+    async def _serve(self, tenure: Tenure) -> None:
+        member, topic_id = self._app.member, self._host.cluster.topics[self._tp.topic].id
+        known = tenure.cursor if tenure.cursor and tenure.cursor.topic_id == topic_id else None
+        offset = known.offset if known else (await member.first_offsets([self._tp]))[self._tp]
+        self._input = input = member.read_from(self._tp, offset, topic_id)
+        last = False
+        while not last:
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(self._seconds_to_turn()):
+                    await self._due.wait()
+            if self._fault:
+                raise self._fault
+            self._due.clear()
+            last, input.held, cursor = self._ending, False, Cursor(topic_id, input.cursor)
+            await self._checkpoint(tenure, cursor)
+            member.secure(input, cursor.offset)
+        self._input = None
+
+    def _seconds_to_turn(self) -> float:
+        """Partitions take turns, so that no one pause is long."""
+        period_seconds = self._host.options.checkpoint_seconds
+        turn = self._tp.partition / self._host.deployment.partitions
+        return period_seconds - (time.monotonic() - turn * period_seconds) % period_seconds
+
+    async def _checkpoint(self, tenure: Tenure, cursor: Cursor, *, always: bool = False) -> None:
+        tally, agent, began = self._host.tally, self._app.agent_name, time.monotonic()
+        try:
+            committed = await checkpoint(tenure, cursor, self._host.outbox, self._thread, always=always)
+        except _PASSING:
+            tally["checkpoints_total", agent, "failed"] += 1
+            raise
+        tally["checkpoints_total", agent, "ok"] += committed
+        tally["checkpoint_seconds_total", agent] += time.monotonic() - began  # pyright: ignore[reportArgumentType]
