@@ -4,23 +4,25 @@ from pathlib import Path
 
 from faust.types import StreamT
 
-from ..pipeline.devices.model_cache import Shelf
+from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.options import Options
 from ..pipeline.stages.devices import DevicesStage
-from ..pipeline.stages.protocol import Table
+from ..pipeline.stages.protocol import KeyValueStore
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.context import Host
-from ..runtime.tasks import Leases
+from ..runtime.context import WorkerContext
+from ..runtime.tasks import PartitionTasks
 
 
-def devices_app(host: Host, options: Options, folder: Path, shelf: Shelf) -> App:
+def devices_app(host: WorkerContext, options: Options, folder: Path, model_cache: ModelCache) -> App:
     app, deployment = App(host, "devices", folder, batch_bytes=1 << 20), host.deployment
 
-    def make_stage(partition: int, state: Table, waiting: Table) -> DevicesStage:
-        return DevicesStage(options, partition, deployment.partitions, state, waiting, shelf, host.tally)
+    def make_stage(partition: int, state: KeyValueStore, waiting: KeyValueStore) -> DevicesStage:
+        return DevicesStage(options, partition, deployment.partitions, state, waiting, model_cache, host.counters)
 
-    app.duty = leases = Leases(app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage)
+    app.duty = leases = PartitionTasks(
+        app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage
+    )
 
     @app.agent(app.raw_topic(deployment.topic("by-device")))
     async def answer(stream: StreamT[Batch]) -> None:

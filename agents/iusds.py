@@ -8,13 +8,15 @@ from ..pipeline.options import Options
 from ..pipeline.stages.iusds import IusdsStage
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.context import Host
-from ..runtime.tasks import Leases
+from ..runtime.context import WorkerContext
+from ..runtime.tasks import PartitionTasks
 
 
-def iusds_app(host: Host, options: Options, folder: Path) -> App:
+def iusds_app(host: WorkerContext, options: Options, folder: Path) -> App:
     app = App(host, "iusds", folder, batch_bytes=32 << 10)
-    app.duty = leases = Leases(app, [app.raw_table("iusds-state")], lambda _, t: IusdsStage(options, t, host.tally))
+    app.duty = leases = PartitionTasks(
+        app, [app.raw_table("iusds-state")], lambda _, t: IusdsStage(options, t, host.counters)
+    )
 
     @app.agent(app.raw_topic(host.deployment.topic("examples")))
     async def balance(stream: StreamT[Batch]) -> None:

@@ -12,11 +12,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
-from ..pipeline.stages.protocol import Gauge, Tally
+from ..pipeline.stages.protocol import Counters, Gauge
 from .catalogue import CATALOGUE, PREFIX
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
-MOST_CLASS_SERIES = 256
+MAX_CLASS_SERIES = 256
 OTHER_CLASSES = "(other)"
 RECENT_LABELS = 2000
 # Each class has a window of its own, since a rare one may have no label at all among the last few thousand.
@@ -45,8 +45,8 @@ class RecentShare:
 class Metrics(Collector):
     """What the catalogue lacks is left out: that slip is for a test to catch, and must not stop a worker."""
 
-    def __init__(self, tally: Tally, gauges: Callable[[], Iterable[Gauge]]) -> None:
-        self._tally, self._gauges = tally, gauges
+    def __init__(self, counters: Counters, gauges: Callable[[], Iterable[Gauge]]) -> None:
+        self._counters, self._gauges = counters, gauges
         self._classes: set[str] = set()
         self._accuracy = RecentShare(RECENT_LABELS)
         self._recalls: defaultdict[str, RecentShare] = defaultdict(lambda: RecentShare(RECENT_CLASS_LABELS))
@@ -56,7 +56,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         # A copy, because other threads count too.
-        found = self._combine([*dict(self._tally).items(), *self._gauges(), *_process_gauges()])
+        found = self._combine([*dict(self._counters).items(), *self._gauges(), *_process_gauges()])
         found |= self._scores(found["scored_total"])
         for name, metric in CATALOGUE.items():
             counter = name.endswith("_total")
@@ -79,7 +79,7 @@ class Metrics(Collector):
         return found
 
     def _bounded(self, label: str) -> str:
-        if len(self._classes) < MOST_CLASS_SERIES:
+        if len(self._classes) < MAX_CLASS_SERIES:
             self._classes.add(label)
         return label if label in self._classes else OTHER_CLASSES
 

@@ -4,12 +4,12 @@ import asyncio
 from collections.abc import Sequence
 
 from ..pipeline.backtest.warm_up import compile_kernels
-from ..pipeline.devices.model_cache import Shelf
+from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.options import Options
-from ..pipeline.stages.protocol import Tally
+from ..pipeline.stages.protocol import Counters
 from ..runtime.app import App
 from ..runtime.broadcast import follow
-from ..runtime.context import Host
+from ..runtime.context import WorkerContext
 from ..runtime.folder import claim_folder
 from ..runtime.options import WorkerOptions
 from ..runtime.web import serve
@@ -26,19 +26,19 @@ from .trainer import trainer_app
 async def run_roles(
     roles: Sequence[str], connection: Connection, deployment: Deployment, settings: WorkerOptions, options: Options
 ) -> None:
-    tally = Tally()
-    worker, shelf = Worker(connection, deployment, settings, tally), Shelf(tally)
-    metrics = Metrics(tally, lambda: [*worker.gauges(), *shelf.gauges()])
+    counters = Counters()
+    worker, model_cache = Worker(connection, deployment, settings, counters), ModelCache(counters)
+    metrics = Metrics(counters, lambda: [*worker.gauges(), *model_cache.gauges()])
     await serve(settings, metrics.render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
     folders = {role: claim_folder(settings.data_dir / deployment.name, role) for role in roles}
 
-    async def build(host: Host) -> list[App]:
+    async def build(host: WorkerContext) -> list[App]:
         # Before any group is joined: a member that stopped to compile would be taken for dead.
         await asyncio.to_thread(compile_kernels, options)
         apps = []
         if folder := folders.get("devices"):
-            await follow(host, "models", shelf.receive)
-            apps += [router_app(host, options, folder), devices_app(host, options, folder, shelf)]
+            await follow(host, "models", model_cache.receive)
+            apps += [router_app(host, options, folder), devices_app(host, options, folder, model_cache)]
         if folder := folders.get("iusds"):
             apps.append(iusds_app(host, options, folder))
         if folder := folders.get("trainer"):

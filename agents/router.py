@@ -10,15 +10,15 @@ from ..pipeline.options import Options
 from ..pipeline.stages.router import Router
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.context import Host, now_ms
+from ..runtime.context import WorkerContext, now_ms
 from ..runtime.relay import Relay
 from ..serializers.messages import Kind
 from ..serializers.packets import Source
 
 
-def router_app(host: Host, options: Options, folder: Path) -> App:
+def router_app(host: WorkerContext, options: Options, folder: Path) -> App:
     app, kinds = App(host, "router", folder, batch_bytes=2 << 20), host.deployment.sources
-    router = Router(options.layout, host.deployment.partitions, host.tally)
+    router = Router(options.layout, host.deployment.partitions, host.counters)
     app.duty = Relay(app)
 
     def source(topic: str, partition: int, topic_id: str) -> Source:

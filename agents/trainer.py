@@ -11,17 +11,19 @@ from faust.types import StreamT
 from ..pipeline.stages.trainer import TrainerStage
 from ..runtime.app import App
 from ..runtime.batches import Batch
-from ..runtime.context import Host
-from ..runtime.tasks import Leases
+from ..runtime.context import WorkerContext
+from ..runtime.tasks import PartitionTasks
 
 # Under a flood of chunks, training takes this share of a core.
 _TRAINING_SHARE = 0.05
-_LOOK_SECONDS, _MOST_REST_SECONDS = 0.2, 60
+_LOOK_SECONDS, _MAX_REST_SECONDS = 0.2, 60
 
 
-def trainer_app(host: Host, folder: Path) -> App:
+def trainer_app(host: WorkerContext, folder: Path) -> App:
     app = App(host, "trainer", folder, batch_bytes=32 << 10)
-    app.duty = leases = Leases(app, [app.raw_table("trainer-state")], lambda _, t: TrainerStage(t, host.tally))
+    app.duty = leases = PartitionTasks(
+        app, [app.raw_table("trainer-state")], lambda _, t: TrainerStage(t, host.counters)
+    )
 
     @app.agent(app.raw_topic(host.deployment.topic("training")))
     async def gather(stream: StreamT[Batch]) -> None:
@@ -36,7 +38,7 @@ def trainer_app(host: Host, folder: Path) -> App:
                     model, cpu_seconds = await asyncio.to_thread(_timed, job)
                     stage.finish(model)  # If the lease was lost meanwhile, this stage is never saved.
                     lease.hurry()
-                    await asyncio.sleep(min(cpu_seconds / _TRAINING_SHARE - cpu_seconds, _MOST_REST_SECONDS))
+                    await asyncio.sleep(min(cpu_seconds / _TRAINING_SHARE - cpu_seconds, _MAX_REST_SECONDS))
 
     host.tasks.spawn(train())
     return app

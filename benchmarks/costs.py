@@ -44,9 +44,9 @@ def meter(agent: str, call: Callable[..., Any]) -> Callable[..., Any]:
 
 def take_turn(stages: driver.Driver, load: Load) -> Counter[str]:
     spent.clear()
-    stages.tally.clear()
+    stages.counters.clear()
     stages.send([driver.Incoming(*message) for message in load.take(_TURN_RECORDS)])
-    return spent + Counter(labels=stages.tally["labels_total",], sampled=stages.tally["examples_total", "sent"])
+    return spent + Counter(labels=stages.counters["labels_total",], sampled=stages.counters["examples_total", "sent"])
 
 
 def main() -> None:

@@ -17,7 +17,7 @@ from papers_tables import show
 from collstream.cli.files import read_table
 from collstream.learning.options import MODELS
 
-LABEL_RATES, MOST_DELAY_ROWS = (1.0, 0.1), 300
+LABEL_RATES, MAX_DELAY_ROWS = (1.0, 0.1), 300
 OBJECTIVES = ("accuracy", "balanced")
 ABLATIONS = {
     model: {"pool": tuple(other for other in (*MODELS, "peer") if other != model)}
@@ -52,7 +52,7 @@ def score(rows: list[Row], events: list[Event], **settings: object) -> dict[str,
 def cases(folder: Path, rates: list[float]) -> list[tuple[str, float, list[Row], list[Event]]]:
     fleets = {path.name.partition(".")[0]: read_fleet(path) for path in sorted(folder.glob("*.csv*"))}
     return [
-        (name, rate, rows, list(late_labels(len(rows), rate, min(MOST_DELAY_ROWS, len(rows) // 50))))
+        (name, rate, rows, list(late_labels(len(rows), rate, min(MAX_DELAY_ROWS, len(rows) // 50))))
         for name, rows in fleets.items()
         for rate in rates
     ]

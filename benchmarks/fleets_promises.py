@@ -30,9 +30,9 @@ def drift(seed: int, fault_share: float = 0.5, labels: int = 20) -> Figures:
     world, fleet = World(seed), Backtest()
     concepts = [world.plane(fault_share) for _ in range(3)]
     fleet.teach(world.rounds(devices := deal("pump", 36, concepts), 150))
-    flags = fleet.driver.tally["drift_flags_total",]
+    flags = fleet.driver.counters["drift_flags_total",]
     fleet.teach(steady := world.rounds(devices, 200))
-    false_flags = fleet.driver.tally["drift_flags_total",] - flags
+    false_flags = fleet.driver.counters["drift_flags_total",] - flags
     moved = deal("pump", 15, concepts[1:] + concepts[:1])
     before = fleet.accuracy_on(world.rounds({device: devices[device] for device in moved}, 100))
     rows = world.rounds(devices | moved, labels)

@@ -28,7 +28,7 @@ from collstream.learning.models.forest import train
 ELEVEN = ["breast-cancer", "breast-w", "colic", "credit-g", "diabetes", "hepatitis", "ionosphere", "labor", "sick"]
 ELEVEN += ["sonar", "vote"]
 OTHERS = ["heart-c", "heart-h", "heart-statlog", "kr-vs-kp", "mushroom"]
-FOLDS, TREES, MOST_REPEATS = 10, 50, 2
+FOLDS, TREES, MAX_REPEATS = 10, 50, 2
 TABLES = {
     "tn_rate": "TN rate",
     "accuracy": "accuracy",
@@ -169,7 +169,7 @@ def cross_validated(path: Path, methods: dict[str, Method], repeats: int) -> Ite
 
 def run(folder: Path, seeds: int) -> dict[str, float]:
     """Print every table, and return the figures of IUSDS over the 11."""
-    repeats = min(seeds, MOST_REPEATS)
+    repeats = min(seeds, MAX_REPEATS)
     lines = [line for name in ELEVEN for line in cross_validated(folder / f"{name}.arff", COMPARED | ALONE, repeats)]
     lines += [line for name in OTHERS for line in cross_validated(folder / f"{name}.arff", COMPARED, 1)]
     return report(pd.DataFrame(lines), repeats)

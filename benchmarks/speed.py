@@ -12,7 +12,7 @@ from load import Load
 from track import Track, local_kafka
 
 PEERS = {"quix": "on_quix.py", "faust": "on_faust.py"}
-WARM_UP_RECORDS, BACKLOG_RECORDS, MOST_TIMED_SECONDS = 50_000, 800_000, 20
+WARM_UP_RECORDS, BACKLOG_RECORDS, MAX_TIMED_SECONDS = 50_000, 800_000, 20
 STEADY_SECONDS, STEADY_PER_TICK, TICK_SECONDS = 15, 5, 0.005
 
 
@@ -66,7 +66,7 @@ def measure(track: Track, load: Load) -> Figures:
     cpu_seconds = track.cpu_seconds()
     for process in track.processes:
         process.resume()
-    seconds = track.until(lambda: track.answered() >= len(load.faulty), MOST_TIMED_SECONDS)
+    seconds = track.until(lambda: track.answered() >= len(load.faulty), MAX_TIMED_SECONDS)
     done, cpu_seconds, megabytes = track.answered() - before, track.cpu_seconds() - cpu_seconds, track.megabytes()
     track.consumer.assign(ends)
     accuracy = balanced_accuracy(track, load, done)

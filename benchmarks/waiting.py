@@ -8,7 +8,7 @@ import psutil
 from load import Load
 
 from collstream.pipeline.backtest.storage import Scratch
-from collstream.pipeline.join.buffer import Room
+from collstream.pipeline.join.buffer import JoinBuffer
 from collstream.serializers.waiting import Entry
 
 DEVICES, PARTITIONS, BATCH_RECORDS, MEMO_BYTES = 5000, 8, 2500, 32
@@ -18,7 +18,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=10_000_000)
     records, scratch = parser.parse_args().records, Scratch()
-    rooms = [Room(scratch.table(str(number)), b"r") for number in range(PARTITIONS)]
+    rooms = [JoinBuffer(scratch.table(str(number)), b"r") for number in range(PARTITIONS)]
     # A segment is compressed alone, so repeating the readings much later gains nothing. Random memos flatter none.
     memos = np.random.default_rng(0).integers(32, size=(20_000, MEMO_BYTES), dtype=np.uint8)
     messages = Load(DEVICES, label_share=0).take(len(memos))

@@ -18,14 +18,14 @@ from ..learning.features.hashing import RowBuilder
 from ..serializers.layout import Layout
 from ..serializers.messages import Parser
 from ..topics.admin import ensure_input
-from ..topics.catalogue import MOST_MESSAGE_BYTES
+from ..topics.catalogue import MAX_MESSAGE_BYTES
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from ..topics.trouble import failure
 from .display import note, progress
 from .files import Table, add_file_arguments, file_options, open_file
 from .files.lines import FileError, Lines
-from .files.messages import MOST_REFUSALS_SHOWN, read_json_lines, read_records
+from .files.messages import MAX_REFUSALS_SHOWN, read_json_lines, read_records
 from .files.options import number_from
 from .flags import add_settings, read_settings
 
@@ -83,7 +83,7 @@ class _Outbox:
                 rows.add(self._parser.parse(value).features or {})
             except RefusedError as refusal:
                 self.refused += 1
-                if self.refused <= MOST_REFUSALS_SHOWN:
+                if self.refused <= MAX_REFUSALS_SHOWN:
                     self.first_refusals.append(FileError(self.lines.path, line, str(refusal)))
             else:
                 rows.drop_last()
@@ -108,7 +108,7 @@ class _Sender:
             "enable.idempotence": True,
             "partitioner": "murmur2",
             "compression.type": "lz4",
-            "message.max.bytes": MOST_MESSAGE_BYTES,
+            "message.max.bytes": MAX_MESSAGE_BYTES,
             "message.timeout.ms": _DELIVERY_SECONDS * 1000,
             "queue.buffering.max.kbytes": _QUEUE_KILOBYTES,
         }

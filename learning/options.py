@@ -18,7 +18,7 @@ MODELS = (
     "own:recent",
     "own:last",
 )
-MOST_SEATS, MOST_WINDOW = 16, 1000
+MAX_SEATS, MAX_WINDOW = 16, 1000
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,9 @@ class LearningOptions(Settings):
         ("own", "fleet", "peer"), "the models that a device may use", choices=("own", "fleet", "peer", *MODELS)
     )
     peers: int = setting(
-        4, "peers' models in a device's pool; a better one replaces the worst", least=1, most=MOST_SEATS
+        4, "peers' models in a device's pool; a better one replaces the worst", least=1, most=MAX_SEATS
     )
-    window: int = setting(100, "labelled records in a device's region table", least=1, most=MOST_WINDOW)
+    window: int = setting(100, "labelled records in a device's region table", least=1, most=MAX_WINDOW)
     bins: int = setting(8, "regions for each numeric feature; 1 leaves one score for each model", least=1, most=100)
     grid: bool = setting(False, "one region for each combination of values, instead of one for each value")
     method: str = setting(
@@ -48,7 +48,7 @@ class LearningOptions(Settings):
         choices=("calibrated", "published"),
     )
     voters: int = setting(
-        1, "published method: how many of the best models vote", least=1, most=len(MODELS) + MOST_SEATS
+        1, "published method: how many of the best models vote", least=1, most=len(MODELS) + MAX_SEATS
     )
     relevance: str = setting(
         "none",

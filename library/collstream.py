@@ -8,7 +8,7 @@ import numpy as np
 
 from ..errors import RefusedError, quoted
 from ..learning.ensemble.region_table import WORST_LOSS, RegionTable, places_in
-from ..learning.ensemble.selection import MOST_LABELS, make_rules, published_weights
+from ..learning.ensemble.selection import MAX_LABELS, make_rules, published_weights
 from ..learning.ensemble.weighting import brier_loss, score_models, weigh_models
 from .options import learning_options
 from .paper.bayes import NaiveBayes
@@ -105,8 +105,8 @@ class CollStream(Classifier):
         """Score every model on the record, and forget the oldest of a full window (algorithm 4.1)."""
         if y is None or y != y:
             raise RefusedError("label", "the label is missing")
-        if y not in self._classes and len(self._classes) == MOST_LABELS:
-            raise RefusedError("classes", f"the label {quoted(str(y))} would make more than {MOST_LABELS} classes")
+        if y not in self._classes and len(self._classes) == MAX_LABELS:
+            raise RefusedError("classes", f"the label {quoted(str(y))} would make more than {MAX_LABELS} classes")
         kept = _Kept(dict(x), y, observe(x))
         losses = [self._loss(member, x, y) for member in self._members.values()]
         for learner in self._learners:

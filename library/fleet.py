@@ -19,7 +19,7 @@ from .options import learning_options
 from .paper.records import Label, Record, plain
 
 Device = str | int
-MOST_ASKED, MOST_PARTITIONS = 100_000, 1024
+MAX_ASKED, MAX_PARTITIONS = 100_000, 1024
 
 
 class Prediction(NamedTuple):
@@ -59,9 +59,9 @@ class Fleet:
     """
 
     def __init__(self, *, partitions: int = 8, lag_records: int = 100, **settings: Any) -> None:
-        if not 1 <= partitions <= MOST_PARTITIONS or lag_records < 1:
-            raise RefusedError("arguments", f"partitions goes from 1 to {MOST_PARTITIONS}, and lag_records from 1")
-        options = Options(learning_options(**settings), join=JoinOptions(most_waiting=partitions * MOST_ASKED))
+        if not 1 <= partitions <= MAX_PARTITIONS or lag_records < 1:
+            raise RefusedError("arguments", f"partitions goes from 1 to {MAX_PARTITIONS}, and lag_records from 1")
+        options = Options(learning_options(**settings), join=JoinOptions(most_waiting=partitions * MAX_ASKED))
         self._start(Driver(options, partitions, lag_records), Ledger(0, [], {}))
 
     def _start(self, driver: Driver, ledger: Ledger) -> None:
@@ -143,7 +143,7 @@ class Fleet:
             if at not in refused:
                 self._asked[record.digest] = first + at
                 self._asked.move_to_end(record.digest)
-            if len(self._asked) > MOST_ASKED:
+            if len(self._asked) > MAX_ASKED:
                 self._asked.popitem(last=False)
         _raise_first(refused, len(records))
         return [answer for _, answer in results.predictions]

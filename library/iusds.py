@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..learning.features.hashing import encode
-from ..learning.iusds.attributes import MOST_NAMES, Attribute, of_cells, of_numbers, of_rows
+from ..learning.iusds.attributes import MAX_NAMES, Attribute, of_cells, of_numbers, of_rows
 from ..learning.iusds.sampling import CLEANING_STEPS, RATIO, numbered, undersample
 
 
@@ -124,7 +124,7 @@ def _columns(table: Any) -> tuple[int, Iterable[tuple[int, Any]]]:
     """How many there are, and each with its place. A sparse matrix gives only its fullest, made dense."""
     if hasattr(table, "tocsc"):
         table = table.tocsc()
-        fullest = np.argsort(-np.diff(table.indptr), kind="stable")[:MOST_NAMES].tolist()
+        fullest = np.argsort(-np.diff(table.indptr), kind="stable")[:MAX_NAMES].tolist()
         return table.shape[1], ((place, table[:, [place]].toarray().ravel()) for place in sorted(fullest))
     if hasattr(table, "iloc") and table.ndim == 2:
         return table.shape[1], enumerate(column for _, column in table.items())

@@ -13,14 +13,14 @@ from faust.types import TP, AgentT, StreamT, TopicT
 from ..pipeline.stages.protocol import Gauge
 from .batches import Batch
 from .consumer import Consumer, Transport
-from .context import Host
+from .context import WorkerContext
 from .member import Member
 from .store import RocksTable
 
 _LEAVE_SECONDS = 2
 
 
-class Duty(Protocol):
+class RebalanceHandler(Protocol):
     """What an agent does about the partitions that it is given."""
 
     def take_up(self, assigned: set[TP]) -> None:
@@ -52,9 +52,9 @@ class App(faust.App):
 
     BootStrategy = _Boot
     mundane_level = "debug"
-    duty: Duty
+    duty: RebalanceHandler
 
-    def __init__(self, host: Host, agent: str, folder: Path, batch_bytes: int) -> None:
+    def __init__(self, host: WorkerContext, agent: str, folder: Path, batch_bytes: int) -> None:
         """A batch holds about `batch_bytes`, and nothing else in the worker runs while it is handled."""
         self.host, self.agent_name, self.batch_bytes, self._leaving = host, agent, batch_bytes, False
         super().__init__(

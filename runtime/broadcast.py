@@ -5,10 +5,10 @@ import threading
 from collections.abc import Callable
 
 from ..topics.reader import Reader
-from .context import Host
+from .context import WorkerContext
 
 
-async def follow(host: Host, kind: str, receive: Callable[[bytes | None, bytes | None], None]) -> None:
+async def follow(host: WorkerContext, kind: str, receive: Callable[[bytes | None, bytes | None], None]) -> None:
     """Pass each committed message to `receive`, on a thread of its own. Returns once it has reached the end."""
     loop, topic, reached = asyncio.get_running_loop(), host.deployment.topic(kind), asyncio.Event()
 

@@ -7,16 +7,16 @@ from dataclasses import dataclass
 from ..pipeline.stages.protocol import Stage
 from ..serializers.bookmarks import Cursor, dump_cursor
 from .context import now_ms
-from .producer import Outbox
+from .producer import OutputProducer
 from .table import WriteBackTable
 from .transactions import Committer
 
 # Kafka forgets a transactional id that is not used, and a local copy's age counts from its last checkpoint.
-_MOST_IDLE_MS = 3_600_000
+_MAX_IDLE_MS = 3_600_000
 
 
 @dataclass
-class Tenure:
+class TaskState:
     """All that the owner of a partition has. After any failure it is thrown away whole."""
 
     committer: Committer
@@ -29,7 +29,9 @@ class Tenure:
         return self.stage.unsaved_bytes() + sum(table.changed_bytes for table in self.tables)
 
 
-async def checkpoint(tenure: Tenure, cursor: Cursor, outbox: Outbox, thread: Executor, *, always: bool = False) -> bool:
+async def checkpoint(
+    tenure: TaskState, cursor: Cursor, outbox: OutputProducer, thread: Executor, *, always: bool = False
+) -> bool:
     """Commit the state, which must be as of `cursor`. Returns False if there was nothing new to commit."""
     run, began_ms = asyncio.get_running_loop().run_in_executor, now_ms()
 
@@ -37,7 +39,7 @@ async def checkpoint(tenure: Tenure, cursor: Cursor, outbox: Outbox, thread: Exe
     outputs = tenure.stage.publish(began_ms)
     tenure.stage.save()
     changed = cursor != tenure.cursor or any(o.values for o in outputs) or any(t.changed for t in tenure.tables)
-    if not (changed or always or began_ms > tenure.committed_ms + _MOST_IDLE_MS):
+    if not (changed or always or began_ms > tenure.committed_ms + _MAX_IDLE_MS):
         return False
     rows = {table.database.changelog: table.seal(dump_cursor(cursor)) for table in tenure.tables}
 

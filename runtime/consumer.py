@@ -132,7 +132,7 @@ class Consumer(faust.transport.base.Consumer):
                 return
             if (lost := first - input.cursor) > 0:
                 log.error("Retention deleted %d messages of %s, partition %d, before they were read", lost, *tp)
-                self._host.tally["records_lost_total",] += lost
+                self._host.counters["records_lost_total",] += lost
             elif input.cursor > end:
                 log.error("Kafka has lost the last %d messages of %s, partition %d", input.cursor - end, *tp)
             input.advance(min(max(input.cursor, first), end))

@@ -7,12 +7,12 @@ from collections.abc import Coroutine
 from typing import Any
 
 from ..errors import CollstreamError
-from ..pipeline.stages.protocol import Tally
+from ..pipeline.stages.protocol import Counters
 from ..topics.admin import Admin, Cluster
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from .options import WorkerOptions
-from .producer import Outbox
+from .producer import OutputProducer
 
 log = logging.getLogger(__name__)
 SURVEY_SECONDS = 2.0
@@ -46,7 +46,7 @@ class Tasks:
             self.fail(error)
 
 
-class Host:
+class WorkerContext:
     """The settings, the producer, and the topics as they are now."""
 
     def __init__(
@@ -55,12 +55,12 @@ class Host:
         deployment: Deployment,
         options: WorkerOptions,
         cluster: Cluster,
-        tally: Tally,
+        counters: Counters,
         tasks: Tasks,
     ) -> None:
         self.connection, self.deployment, self.options = connection, deployment, options
-        self.cluster, self.tally, self.tasks = cluster, tally, tasks
-        self.outbox = Outbox(connection, deployment)
+        self.cluster, self.counters, self.tasks = cluster, counters, tasks
+        self.outbox = OutputProducer(connection, deployment)
         self.surveyed_at = time.monotonic()
         self._admin = Admin(connection)
         self._missing: set[str] = set()

@@ -9,12 +9,12 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Output
-from ..topics.catalogue import MOST_MESSAGE_BYTES
+from ..topics.catalogue import MAX_MESSAGE_BYTES
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from ..topics.trouble import failure
 
-MOST_UNSENT_BYTES = 32 << 20
+MAX_UNSENT_BYTES = 32 << 20
 _POLL_SECONDS = 0.01
 _ANY_PARTITION = -1
 
@@ -22,7 +22,7 @@ _ANY_PARTITION = -1
 PRODUCER_CONFIG = {
     "partitioner": "murmur2_random",
     "linger.ms": 2,
-    "message.max.bytes": MOST_MESSAGE_BYTES,
+    "message.max.bytes": MAX_MESSAGE_BYTES,
     "queue.buffering.max.messages": 0,
     "queue.buffering.max.kbytes": 2**31 - 1,
 }
@@ -55,7 +55,7 @@ def produce(
     return len(values) - silent
 
 
-class Outbox:
+class OutputProducer:
     """Delivers each partition's messages in order and without gaps, however long Kafka is away, or else raises."""
 
     def __init__(self, connection: Connection, deployment: Deployment) -> None:
@@ -70,7 +70,7 @@ class Outbox:
 
     @property
     def full(self) -> bool:
-        return self._flying_bytes > MOST_UNSENT_BYTES
+        return self._flying_bytes > MAX_UNSENT_BYTES
 
     def send(self, outputs: Iterable[Output]) -> None:
         for output in outputs:

@@ -7,7 +7,7 @@ from collections.abc import Callable
 from ..errors import CorruptError, NewerVersionError
 from ..serializers.bookmarks import Stamp, dump_stamp, load_stamp
 from ..topics.reader import Reader
-from .context import Host, now_ms
+from .context import WorkerContext, now_ms
 from .store import DamagedError, Database
 from .table import STAMP_KEY, WriteBackTable
 from .transactions import TRANSACTION_SECONDS, LostError
@@ -15,12 +15,12 @@ from .transactions import TRANSACTION_SECONDS, LostError
 log = logging.getLogger(__name__)
 
 
-def fresh_for_ms(host: Host, changelog: str) -> int:
+def fresh_for_ms(host: WorkerContext, changelog: str) -> int:
     """A copy that is older may have missed deletions that compaction has since dropped."""
     return int(host.cluster.configs[changelog]["delete.retention.ms"]) // 2
 
 
-def restore(host: Host, database: Database, claim_offset: int, progress: Callable[[], None]) -> WriteBackTable:
+def restore(host: WorkerContext, database: Database, claim_offset: int, progress: Callable[[], None]) -> WriteBackTable:
     """Read up to the row that this owner has just committed, after which no earlier one can have written."""
     blank = Stamp(host.cluster.id, host.cluster.topics[database.changelog].id, 0, now_ms())
     stamp = _trusted_stamp(host, database, blank, claim_offset)
@@ -35,7 +35,7 @@ def restore(host: Host, database: Database, claim_offset: int, progress: Callabl
     return WriteBackTable(database, stamp)
 
 
-def _trusted_stamp(host: Host, database: Database, blank: Stamp, claim_offset: int) -> Stamp | None:
+def _trusted_stamp(host: WorkerContext, database: Database, blank: Stamp, claim_offset: int) -> Stamp | None:
     if not database.path.exists():
         return None
     try:
@@ -55,7 +55,9 @@ def _trusted_stamp(host: Host, database: Database, blank: Stamp, claim_offset: i
     return None
 
 
-def _copy(host: Host, database: Database, stamp: Stamp, claim_offset: int, progress: Callable[[], None]) -> None:
+def _copy(
+    host: WorkerContext, database: Database, stamp: Stamp, claim_offset: int, progress: Callable[[], None]
+) -> None:
     # Not up to the end that Kafka reports: that stops short of the claim until the claim's marker has been written.
     with Reader(host.connection, host.deployment, database.changelog, {database.partition: stamp.offset}) as reader:
         heard_at = time.monotonic()

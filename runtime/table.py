@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import CollstreamError
-from ..pipeline.stages.protocol import MOST_ROW_BYTES
+from ..pipeline.stages.protocol import MAX_ROW_BYTES
 from ..serializers.bookmarks import Stamp, dump_stamp
 from .store import Database
 
@@ -30,9 +30,9 @@ class WriteBackTable:
         return sealed[key] if key in (sealed := self._sealed) else self.database.get(key)
 
     def put(self, key: bytes, value: bytes | None) -> None:
-        if (size_bytes := len(key) + len(value or b"")) > MOST_ROW_BYTES:
+        if (size_bytes := len(key) + len(value or b"")) > MAX_ROW_BYTES:
             where = f"row {key[:100]!r} of {self.database.changelog}"
-            raise CollstreamError(f"{where} takes {size_bytes:,} bytes, past the limit of {MOST_ROW_BYTES:,}")
+            raise CollstreamError(f"{where} takes {size_bytes:,} bytes, past the limit of {MAX_ROW_BYTES:,}")
         self.changed[key] = value
         self.changed_bytes += size_bytes + _ROW_OVERHEAD_BYTES
 

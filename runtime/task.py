@@ -18,7 +18,7 @@ from ..serializers.bookmarks import Cursor, load_cursor
 from ..topics.trouble import UnreachableError
 from .app import App
 from .batches import Input
-from .checkpoint import Tenure, checkpoint
+from .checkpoint import TaskState, checkpoint
 from .context import now_ms
 from .restore import restore
 from .store import DamagedError, Database
@@ -27,19 +27,19 @@ from .transactions import Committer, LostError
 
 log = logging.getLogger(__name__)
 _PASSING = (LostError, DamagedError, UnreachableError, KafkaError)
-_LAST_CHECKPOINT_SECONDS, _MOST_BACKOFF_SECONDS = 10, 10
+_LAST_CHECKPOINT_SECONDS, _MAX_BACKOFF_SECONDS = 10, 10
 
 MakeStage = Callable[..., Stage]  # Takes the partition's number, and then its tables.
 
 
-class Lease:
+class PartitionTask:
     """Restores, then checkpoints on a timer. A failure drops all that is in memory, and it starts over from Kafka."""
 
     def __init__(self, app: App, tp: TP, databases: Sequence[Database], make_stage: MakeStage) -> None:
         self._app, self._host, self._tp, self._databases, self._make_stage = app, app.host, tp, databases, make_stage
         # One thread does all that blocks, so an abandoned step always ends before the next begins.
         self._thread = ThreadPoolExecutor(1, f"{app.agent_name}-{tp.partition}")
-        self._tenure: Tenure | None = None
+        self._tenure: TaskState | None = None
         self._input: Input | None = None  # Set while it is serving.
         self._task: asyncio.Task[None] | None = None
         self._due = asyncio.Event()
@@ -70,7 +70,7 @@ class Lease:
         doomed, self._tenure, self._input, self._fault = [self._tenure], None, None, None
         self._thread.submit(self._discard, doomed, wipe)
 
-    def _discard(self, doomed: list[Tenure | None], wipe: bool) -> None:
+    def _discard(self, doomed: list[TaskState | None], wipe: bool) -> None:
         """Off the event loop, since closing a producer can take a while."""
         if doomed.pop():
             gc.collect()  # A stage may be gigabytes in a cycle, and full collections are otherwise rare.
@@ -111,11 +111,11 @@ class Lease:
                 self.drop()
                 raise
             self.drop(wipe=damaged)
-            brief = time.monotonic() < began + 6 * _MOST_BACKOFF_SECONDS
-            backoff_seconds = min(1.5 * backoff_seconds, _MOST_BACKOFF_SECONDS) if brief else 0.25
+            brief = time.monotonic() < began + 6 * _MAX_BACKOFF_SECONDS
+            backoff_seconds = min(1.5 * backoff_seconds, _MAX_BACKOFF_SECONDS) if brief else 0.25
             await asyncio.sleep(0 if self._ending else backoff_seconds)
 
-    async def _acquire(self) -> Tenure:
+    async def _acquire(self) -> TaskState:
         if (tenure := self._tenure) and tenure.cursor:
             # If the old producer can still commit, nobody else has held the partition, and its memory is still true.
             await self._checkpoint(tenure, tenure.cursor, always=True)
@@ -129,7 +129,7 @@ class Lease:
         self._tenure = tenure
         return tenure
 
-    def _restore(self, abandoned: threading.Event) -> Tenure:
+    def _restore(self, abandoned: threading.Event) -> TaskState:
         host, partition, began = self._host, self._tp.partition, time.monotonic()
 
         def progress() -> None:
@@ -144,11 +144,11 @@ class Lease:
         tables = [restore(host, database, claims[database.changelog], progress) for database in self._databases]
         row = tables[0].get(CURSOR_KEY)
         cursor = load_cursor(row) if row else None
-        tenure = Tenure(committer, tables, self._make_stage(partition, *tables), cursor, now_ms())
+        tenure = TaskState(committer, tables, self._make_stage(partition, *tables), cursor, now_ms())
         log.info("Restored partition %d of %s in %.1f s", partition, self._app.agent_name, time.monotonic() - began)
         return tenure
 
-    async def _serve(self, tenure: Tenure) -> None:
+    async def _serve(self, tenure: TaskState) -> None:
         member, topic_id = self._app.member, self._host.cluster.topics[self._tp.topic].id
         known = tenure.cursor if tenure.cursor and tenure.cursor.topic_id == topic_id else None
         offset = known.offset if known else (await member.first_offsets([self._tp]))[self._tp]
@@ -172,12 +172,12 @@ class Lease:
         turn = self._tp.partition / self._host.deployment.partitions
         return period_seconds - (time.monotonic() - turn * period_seconds) % period_seconds
 
-    async def _checkpoint(self, tenure: Tenure, cursor: Cursor, *, always: bool = False) -> None:
-        tally, agent, began = self._host.tally, self._app.agent_name, time.monotonic()
+    async def _checkpoint(self, tenure: TaskState, cursor: Cursor, *, always: bool = False) -> None:
+        counters, agent, began = self._host.counters, self._app.agent_name, time.monotonic()
         try:
             committed = await checkpoint(tenure, cursor, self._host.outbox, self._thread, always=always)
         except _PASSING:
-            tally["checkpoints_total", agent, "failed"] += 1
+            counters["checkpoints_total", agent, "failed"] += 1
             raise
-        tally["checkpoints_total", agent, "ok"] += committed
-        tally["checkpoint_seconds_total", agent] += time.monotonic() - began  # pyright: ignore[reportArgumentType]
+        counters["checkpoints_total", agent, "ok"] += committed
+        counters["checkpoint_seconds_total", agent] += time.monotonic() - began  # pyright: ignore[reportArgumentType]

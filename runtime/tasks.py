@@ -12,24 +12,24 @@ from .batches import Batch
 from .folder import remove_if_unused
 from .restore import fresh_for_ms
 from .store import Database, RocksTable
-from .task import Lease, MakeStage
+from .task import MakeStage, PartitionTask
 
 log = logging.getLogger(__name__)
 
 # Past its share a partition waits for a checkpoint, which bounds both memory and the pause that saving takes.
-MOST_UNSAVED_BYTES, MOST_UNSAVED_PARTITION_BYTES = 256 << 20, 16 << 20
+MAX_UNSAVED_BYTES, MAX_UNSAVED_PARTITION_BYTES = 256 << 20, 16 << 20
 _SWEEP_SECONDS = 3600
 
 
-class Leases:
+class PartitionTasks:
     def __init__(self, app: App, tables: Sequence[RocksTable], make_stage: MakeStage) -> None:
         self._app, self._tables, self._make_stage = app, tables, make_stage
-        self._known: dict[TP, Lease] = {}
-        self.held: dict[TP, Lease] = {}
+        self._known: dict[TP, PartitionTask] = {}
+        self.held: dict[TP, PartitionTask] = {}
         app.host.tasks.spawn(self._sweep())
 
     def process(self, batch: Batch) -> list[Output]:
-        share_bytes = min(MOST_UNSAVED_BYTES // len(self.held), MOST_UNSAVED_PARTITION_BYTES)
+        share_bytes = min(MAX_UNSAVED_BYTES // len(self.held), MAX_UNSAVED_PARTITION_BYTES)
         return self.held[batch.input.tp].process([value for value in batch.values if value], share_bytes)
 
     def take_up(self, assigned: set[TP]) -> None:
@@ -39,7 +39,7 @@ class Leases:
         for tp in assigned:
             if tp not in self._known:
                 databases = [Database(table, tp.partition) for table in self._tables]
-                self._known[tp] = Lease(self._app, tp, databases, self._make_stage)
+                self._known[tp] = PartitionTask(self._app, tp, databases, self._make_stage)
             self.held[tp] = self._known[tp]
             self.held[tp].start()
 

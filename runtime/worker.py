@@ -8,22 +8,24 @@ import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 
 from ..pipeline.collector import collect_rarely
-from ..pipeline.stages.protocol import Gauge, Tally
+from ..pipeline.stages.protocol import Counters, Gauge
 from ..topics.admin import ensure_topics
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from .app import App
-from .context import Host, Tasks
+from .context import Tasks, WorkerContext
 from .options import WorkerOptions
 
 log = logging.getLogger(__name__)
 
-Build = Callable[[Host], Awaitable[Sequence[App]]]
+Build = Callable[[WorkerContext], Awaitable[Sequence[App]]]
 
 
 class Worker:
-    def __init__(self, connection: Connection, deployment: Deployment, options: WorkerOptions, tally: Tally) -> None:
-        self._connection, self._deployment, self._options, self._tally = connection, deployment, options, tally
+    def __init__(
+        self, connection: Connection, deployment: Deployment, options: WorkerOptions, counters: Counters
+    ) -> None:
+        self._connection, self._deployment, self._options, self._counters = connection, deployment, options, counters
         self._apps: Sequence[App] = ()
 
     def unready(self) -> list[str]:
@@ -58,7 +60,9 @@ class Worker:
 
     async def _start(self, build: Build, tasks: Tasks) -> None:
         cluster = await asyncio.to_thread(ensure_topics, self._connection, self._deployment)
-        self._apps = await build(Host(self._connection, self._deployment, self._options, cluster, self._tally, tasks))
+        self._apps = await build(
+            WorkerContext(self._connection, self._deployment, self._options, cluster, self._counters, tasks)
+        )
         _tune_interpreter()
         await asyncio.gather(*(app.launch() for app in self._apps))
         while self.unready():

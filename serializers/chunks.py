@@ -7,12 +7,12 @@ import orjson
 
 from ..errors import CorruptError, NewerVersionError, RefusedError
 from ..learning.features.hashing import encode
-from ..learning.iusds.chunker import CARRY_ROWS, MOST_CHUNK_ROWS, Chunk
-from ..learning.iusds.training_set import MOST_CLASSES, Piece
-from .messages import MOST_TEXT_CHARACTERS
+from ..learning.iusds.chunker import CARRY_ROWS, MAX_CHUNK_ROWS, Chunk
+from ..learning.iusds.training_set import MAX_CLASSES, Piece
+from .messages import MAX_TEXT_CHARACTERS
 
 VERSION = 1
-_MOST_ROWS = MOST_CHUNK_ROWS + MOST_CLASSES * CARRY_ROWS
+_MAX_ROWS = MAX_CHUNK_ROWS + MAX_CLASSES * CARRY_ROWS
 
 
 def chunk_id(chunk: Chunk) -> str:
@@ -45,7 +45,7 @@ def load_chunk(data: bytes) -> Piece:
             raise NewerVersionError(f"a chunk has version {chunk['version']}, and this release reads up to {VERSION}")
         rows, stands_for = [*chunk["rows"], *chunk["held_out"]], chunk["stands_for"]
         _require(are_class_counts(stands_for), "stands_for is not a count for each class")
-        _require(0 < len(rows) <= _MOST_ROWS, "it has no rows, or too many")
+        _require(0 < len(rows) <= _MAX_ROWS, "it has no rows, or too many")
         serials, places = [row["serial"] for row in rows], {label: place for place, label in enumerate(stands_for)}
         _require(all(map(is_count, serials)) and len(set(serials)) == len(rows), "its serials are not distinct counts")
         labels = np.array([places[row["label"]] for row in rows], np.int32)
@@ -62,8 +62,8 @@ def is_count(value: Any) -> bool:
 def are_class_counts(counts: Any) -> bool:
     return (
         type(counts) is dict
-        and len(counts) <= MOST_CLASSES
-        and all(len(label) <= MOST_TEXT_CHARACTERS and is_count(count) for label, count in counts.items())
+        and len(counts) <= MAX_CLASSES
+        and all(len(label) <= MAX_TEXT_CHARACTERS and is_count(count) for label, count in counts.items())
     )
 
 

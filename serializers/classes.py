@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..learning.fleet.classes import MOST_CLASSES, Classes
+from ..learning.fleet.classes import MAX_CLASSES, Classes
 from .frames import Frame
 from .models import read_classes
 
@@ -19,7 +19,7 @@ def class_fields(classes: Classes) -> dict[str, Any]:
 
 
 def read_register(frame: Frame) -> Classes:
-    names = read_classes(frame, MOST_CLASSES)
+    names = read_classes(frame, MAX_CLASSES)
     owners, deferred, senders, devices = (
         _all_of(frame, name, int) for name in ("owners", "deferred", "deferred_by", "first_devices")
     )

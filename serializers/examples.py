@@ -8,7 +8,7 @@ import orjson
 
 from ..errors import CorruptError
 from ..learning.features.hashing import Features
-from ..learning.fleet.learner import MOST_HINT_BYTES, Example
+from ..learning.fleet.learner import MAX_HINT_BYTES, Example
 from .frames import Format
 from .messages import dump_features
 
@@ -55,7 +55,7 @@ def load_examples(data: bytes) -> list[Example]:
         frame.texts("labels"),
         frame.array("hints", np.uint8, None).tobytes(),
     )
-    ends = frame.array("hint_sizes", np.uint16, len(devices), most=MOST_HINT_BYTES).cumsum(dtype=np.int64).tolist()
+    ends = frame.array("hint_sizes", np.uint16, len(devices), most=MAX_HINT_BYTES).cumsum(dtype=np.int64).tolist()
     try:
         features = orjson.loads(frame.array("features", np.uint8, None).data)
         frame.require(type(features) is list and {*map(type, features)} <= {dict}, "its features are not objects")

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ..learning.models.forest.calibration import LEAST_POWER, LEAST_SCALE, MOST_POWER, Calibration
-from ..learning.models.forest.columns import MOST_CUTS, MOST_NUMBERS, MOST_TOKENS, Columns
-from ..learning.models.forest.model import LEAF, MOST_TREES, Forest, Trees
+from ..learning.models.forest.calibration import MAX_POWER, MIN_POWER, MIN_SCALE, Calibration
+from ..learning.models.forest.columns import MAX_CUTS, MAX_NUMBERS, MAX_TOKENS, Columns
+from ..learning.models.forest.model import LEAF, MAX_TREES, Forest, Trees
 from .frames import Format
 
 FOREST = Format("a forest", b"CSRF", 1, compressed=True, most_bytes=16 << 20)
@@ -28,8 +28,8 @@ def load_forest(data: bytes) -> Forest:
     classes = frame.texts("classes")
     frame.require(classes and len(set(classes)) == len(classes), "its classes are none, or repeat")
     keys = frame.array("keys", np.uint32, None)
-    frame.require(len(keys) <= MOST_NUMBERS + MOST_TOKENS, "it has too many columns")
-    cut_counts = frame.array("cut_counts", np.uint8, len(keys), most=MOST_CUTS)
+    frame.require(len(keys) <= MAX_NUMBERS + MAX_TOKENS, "it has too many columns")
+    cut_counts = frame.array("cut_counts", np.uint8, len(keys), most=MAX_CUTS)
     cuts = frame.array("cuts", np.float64, int(cut_counts.sum()))
     spans = frame.array("spans", np.uint8, None)
     nodes, is_leaf = len(spans), spans == LEAF
@@ -41,8 +41,8 @@ def load_forest(data: bytes) -> Forest:
         frame.array("lefts", np.uint32, nodes, most=nodes - 1),
         frame.array("shares", np.uint16, int(is_leaf.sum()), len(classes)),
     )
-    frame.require(0 < len(trees.roots) <= MOST_TREES and is_leaf.any(), "it has no trees, or too many")
+    frame.require(0 < len(trees.roots) <= MAX_TREES and is_leaf.any(), "it has no trees, or too many")
     frame.require((trees.lefts[~is_leaf] < nodes - 1).all(), "a node lacks its right child")
-    power = frame.array("power", np.float64, 1, least=LEAST_POWER, most=MOST_POWER).item()
-    scales = frame.array("scales", np.float64, len(classes), least=LEAST_SCALE, most=1)
+    power = frame.array("power", np.float64, 1, least=MIN_POWER, most=MAX_POWER).item()
+    scales = frame.array("scales", np.float64, len(classes), least=MIN_SCALE, most=1)
     return Forest(classes, Columns(keys, cut_counts, cuts), trees, Calibration(power, scales))

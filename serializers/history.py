@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..learning.features.hashing import WORD, Rows
+from ..learning.features.hashing import WORD, HashedBatch
 from ..learning.iusds.training_set import Piece
 from .chunks import are_class_counts, is_count
 from .frames import Format
@@ -31,7 +31,7 @@ def load_piece(data: bytes) -> Piece:
     starts = frame.array("starts", np.int64, len(labels) + 1, least=0)
     frame.require(len(labels) and starts[0] == 0 and (np.diff(starts) >= 0).all(), "its rows are none, or overlap")
     entries = int(starts[-1])
-    rows = Rows(
+    rows = HashedBatch(
         starts,
         frame.array("names", np.uint32, entries),
         frame.array("tokens", np.uint32, entries),

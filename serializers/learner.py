@@ -6,18 +6,18 @@ import numpy as np
 
 from ..errors import CorruptError
 from ..learning.ensemble.stacking import INPUTS
-from ..learning.features.quantiles import MOST_SCALES, SAMPLE
+from ..learning.features.quantiles import MAX_SCALES, SAMPLE
 from ..learning.features.vocabulary import Vocabulary
 from ..learning.fleet.admission import BUCKETS, EDGES
 from ..learning.fleet.learner import FleetLearner
 from ..learning.models import softmax as linear
-from ..learning.models.fleet_linear import EXPERT_VARIANCE, FIRST_EXPERT, MOST_INPUTS, STEPPED, VARIANCE
+from ..learning.models.fleet_linear import EXPERT_VARIANCE, FIRST_EXPERT, MAX_INPUTS, STEPPED, VARIANCE
 from ..learning.models.lda import Moments
-from ..learning.models.prototypes import MOST_CENTROIDS
+from ..learning.models.prototypes import MAX_CENTROIDS
 from ..learning.options import LearningOptions
 from .classes import class_fields, read_register
 from .frames import Format, Frame
-from .models import MOST_COUNT, prefixed, read_calibration, read_centroids, read_keys, read_scales
+from .models import MAX_COUNT, prefixed, read_calibration, read_centroids, read_keys, read_scales
 
 LEARNER = Format("the fleet learner's state", b"CSle", 1, compressed=True)
 _ROW_BYTES = 1 << 20
@@ -48,14 +48,14 @@ def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> Fleet
         return learner
     frame = LEARNER.unpack(b"".join(rows[key] for key in sorted(rows)))
     learner.classes, learner.learned = read_register(frame), frame.field("learned", int)
-    learner.counts = frame.array("counts", np.float32, None, least=0, most=MOST_COUNT)
+    learner.counts = frame.array("counts", np.float32, None, least=0, most=MAX_COUNT)
     classes = len(learner.counts)
     learner.scales, learner.centroids = read_scales(frame), read_centroids(frame, classes)
-    if classes > len(learner.classes.names) or learner.learned < 0 or len(learner.centroids.counts) != MOST_CENTROIDS:
+    if classes > len(learner.classes.names) or learner.learned < 0 or len(learner.centroids.counts) != MAX_CENTROIDS:
         raise CorruptError(f"{LEARNER.name} is corrupt: its parts do not match")
     learner.calibration = read_calibration(frame)
     learner.covariance = frame.array("covariance", np.float64, INPUTS, INPUTS, least=-1, most=1)
-    learner.taken = frame.array("taken", np.float32, BUCKETS, least=0, most=MOST_COUNT)
+    learner.taken = frame.array("taken", np.float32, BUCKETS, least=0, most=MAX_COUNT)
     learner.edges = frame.array("edges", np.float32, EDGES, least=-1e4, most=1e4)
     learner.samples, learner.inputs = _read_samples(frame), _read_inputs(frame, classes)
     learner.moments = _read_moments(frame, classes)
@@ -63,20 +63,20 @@ def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> Fleet
 
 
 def _read_moments(frame: Frame, classes: int) -> Moments:
-    size = len(keys := read_keys(frame, "moment_keys", linear.MOST_DIMENSIONS))
+    size = len(keys := read_keys(frame, "moment_keys", linear.MAX_DIMENSIONS))
     return Moments(
         keys,
-        frame.array("moment_counts", np.float64, classes, least=0, most=MOST_COUNT),
-        frame.array("moment_sums", np.float64, size, classes, least=-MOST_COUNT, most=MOST_COUNT),
-        frame.array("moment_products", np.float64, size, size, least=-MOST_COUNT, most=MOST_COUNT),
+        frame.array("moment_counts", np.float64, classes, least=0, most=MAX_COUNT),
+        frame.array("moment_sums", np.float64, size, classes, least=-MAX_COUNT, most=MAX_COUNT),
+        frame.array("moment_products", np.float64, size, size, least=-MAX_COUNT, most=MAX_COUNT),
     )
 
 
 def _read_samples(frame: Frame) -> Vocabulary:
-    size = len(keys := read_keys(frame, "sample_keys", MOST_SCALES))
+    size = len(keys := read_keys(frame, "sample_keys", MAX_SCALES))
     return Vocabulary(
         keys,
-        frame.array("sample_uses", np.float32, size, least=0, most=MOST_COUNT),
+        frame.array("sample_uses", np.float32, size, least=0, most=MAX_COUNT),
         values=frame.array("sample_values", np.float64, size, SAMPLE),
         counts=frame.array("sample_counts", np.int32, size, 2, least=0, most=1 << 20),
         ranges=frame.array("sample_ranges", np.float64, size, 2),
@@ -84,14 +84,14 @@ def _read_samples(frame: Frame) -> Vocabulary:
 
 
 def _read_inputs(frame: Frame, classes: int) -> Vocabulary:
-    size, most = len(keys := read_keys(frame, "input_keys", MOST_INPUTS)), linear.MOST_WEIGHT
+    size, most = len(keys := read_keys(frame, "input_keys", MAX_INPUTS)), linear.MAX_WEIGHT
     cells = frame.array("input_cells", np.float32, size, STEPPED, classes, 2, least=-most, most=most)
     certainty = cells[..., linear.CERTAINTY]
     sound = (certainty[:, :FIRST_EXPERT] < VARIANCE).all() and ((certainty >= 0) & (certainty < EXPERT_VARIANCE)).all()
     frame.require(sound, "a variance is out of range")
     return Vocabulary(
         keys,
-        frame.array("input_uses", np.float32, size, least=0, most=MOST_COUNT),
+        frame.array("input_uses", np.float32, size, least=0, most=MAX_COUNT),
         cells=cells,
-        counts=frame.array("input_counts", np.float32, size, STEPPED, classes, least=0, most=MOST_COUNT),
+        counts=frame.array("input_counts", np.float32, size, STEPPED, classes, least=0, most=MAX_COUNT),
     )

@@ -12,7 +12,7 @@ from ..errors import CorruptError, RefusedError
 from .layout import Layout, Pruner, getter
 from .times import read_time_ms
 
-MOST_MESSAGE_BYTES, MOST_TEXT_CHARACTERS = 1_000_000, 256
+MAX_MESSAGE_BYTES, MAX_TEXT_CHARACTERS = 1_000_000, 256
 
 # How a topic is read: in our own format, or by the Layout. "mixed" is a dump of record and label topics together.
 Kind = Literal["own", "records", "labels", "mixed"]
@@ -59,7 +59,7 @@ class Parser:
         body, layout = read_object(value), self.layout
         if self._usual and len(body) == 2 and type(features := body.get("features")) is dict:
             id_ = body.get("id")  # The commonest message of all skips the rest.
-            if 0 < len(id_) <= MOST_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63:
+            if 0 < len(id_) <= MAX_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63:
                 return Message(id_, features, None, None, None, value or b"")
         id_, features, label = self._id(body), body if self._whole else self._features(body), self._label(body)
         id_ = _read_id(id_, layout.id_field)
@@ -98,7 +98,7 @@ def read_object(value: bytes | None) -> dict[str, Any]:
     """jiter, unlike orjson, takes the NaN and Infinity that Python's producers write."""
     if not value:
         raise RefusedError("json", "the message is empty")
-    if len(value) > MOST_MESSAGE_BYTES:
+    if len(value) > MAX_MESSAGE_BYTES:
         raise too_large(len(value))
     try:
         body = from_json(value, cache_mode="keys")
@@ -112,7 +112,7 @@ def read_object(value: bytes | None) -> dict[str, Any]:
 
 
 def too_large(size_bytes: int) -> RefusedError:
-    return RefusedError("size", f"the message has {size_bytes:,} bytes, and the limit is {MOST_MESSAGE_BYTES:,}")
+    return RefusedError("size", f"the message has {size_bytes:,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}")
 
 
 def read_label(value: Any, name: str = "label") -> str | None:
@@ -135,8 +135,8 @@ def _text(value: Any, name: str, code: str) -> str:
         raise RefusedError(code, f"{name} is missing or empty")
     if type(value) is not str:
         raise RefusedError(code, f"{name} must be a string or a whole number")
-    if len(value) > MOST_TEXT_CHARACTERS:
-        raise RefusedError(code, f"{name} is longer than {MOST_TEXT_CHARACTERS} characters")
+    if len(value) > MAX_TEXT_CHARACTERS:
+        raise RefusedError(code, f"{name} is longer than {MAX_TEXT_CHARACTERS} characters")
     return value
 
 

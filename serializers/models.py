@@ -6,21 +6,21 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..learning.ensemble import stacking as calibration
-from ..learning.features.quantiles import KNOTS, MOST_SCALES, Scales
-from ..learning.fleet.classes import MOST_CLASSES
-from ..learning.fleet.peer_candidates import MOST_PEER_INPUTS
+from ..learning.features.quantiles import KNOTS, MAX_SCALES, Quantiles
+from ..learning.fleet.classes import MAX_CLASSES
+from ..learning.fleet.peer_candidates import MAX_PEER_INPUTS
 from ..learning.fleet.snapshots import FleetSnapshot, PeerModel
 from ..learning.models import softmax as linear
-from ..learning.models.fleet_linear import MOST_INPUTS, POOLED
+from ..learning.models.fleet_linear import MAX_INPUTS, POOLED
 from ..learning.models.forest import Forest
-from ..learning.models.local import MOST_OWN_CLASSES
-from ..learning.models.prototypes import MOST_CENTROIDS, Centroids
+from ..learning.models.local import MAX_OWN_CLASSES
+from ..learning.models.prototypes import MAX_CENTROIDS, Centroids
 from .forest import FOREST, dump_forest, load_forest
 from .frames import Format, Frame
 
 FLEET = Format("the fleet's model", b"CSfl", 1)
 PEER = Format("a peer's model", b"CSpe", 1)
-MOST_COUNT = 1e12  # Far above any count that fades, and far below overflow.
+MAX_COUNT = 1e12  # Far above any count that fades, and far below overflow.
 
 
 def dump_model(model: FleetSnapshot | PeerModel | Forest) -> bytes:
@@ -48,8 +48,8 @@ def load_model(data: bytes) -> FleetSnapshot | PeerModel | Forest:
 
 def load_peer(data: bytes) -> PeerModel:
     frame = PEER.unpack(data)
-    classes, keys = read_classes(frame, MOST_OWN_CLASSES), read_keys(frame, "keys", MOST_PEER_INPUTS)
-    cells, most = np.zeros((len(keys), 2 * (len(classes) + 1)), np.float32), linear.MOST_WEIGHT
+    classes, keys = read_classes(frame, MAX_OWN_CLASSES), read_keys(frame, "keys", MAX_PEER_INPUTS)
+    cells, most = np.zeros((len(keys), 2 * (len(classes) + 1)), np.float32), linear.MAX_WEIGHT
     cells[:, linear.WEIGHT :: 2] = frame.array(
         "weights", np.float32, len(keys), len(classes) + 1, least=-most, most=most
     )
@@ -58,10 +58,10 @@ def load_peer(data: bytes) -> PeerModel:
 
 def _load_fleet(data: bytes) -> FleetSnapshot:
     frame = FLEET.unpack(data)
-    classes, keys = read_classes(frame, MOST_CLASSES), read_keys(frame, "keys", MOST_INPUTS)
+    classes, keys = read_classes(frame, MAX_CLASSES), read_keys(frame, "keys", MAX_INPUTS)
     return FleetSnapshot(
         classes,
-        frame.array("counts", np.float32, len(classes), least=0, most=MOST_COUNT),
+        frame.array("counts", np.float32, len(classes), least=0, most=MAX_COUNT),
         read_scales(frame),
         keys,
         frame.array("weights", np.int16, len(keys), POOLED, len(classes)),
@@ -86,22 +86,22 @@ def read_keys(frame: Frame, name: str, most: int) -> NDArray[np.int64]:
     return keys
 
 
-def read_scales(frame: Frame) -> Scales:
-    keys = read_keys(frame, "scale_keys", MOST_SCALES)
+def read_scales(frame: Frame) -> Quantiles:
+    keys = read_keys(frame, "scale_keys", MAX_SCALES)
     ranks = frame.array("scale_ranks", np.float32, len(keys), KNOTS, least=0, most=1)
-    return Scales(keys, frame.array("scale_knots", np.float64, len(keys), KNOTS), ranks)
+    return Quantiles(keys, frame.array("scale_knots", np.float64, len(keys), KNOTS), ranks)
 
 
 def read_centroids(frame: Frame, classes: int) -> Centroids:
-    keys = read_keys(frame, "centroid_keys", linear.MOST_DIMENSIONS)
-    counts = frame.array("centroid_counts", np.float32, None, least=0, most=MOST_COUNT)
+    keys = read_keys(frame, "centroid_keys", linear.MAX_DIMENSIONS)
+    counts = frame.array("centroid_counts", np.float32, None, least=0, most=MAX_COUNT)
     labels = frame.array("centroid_labels", np.uint8, len(counts))
-    frame.require(len(counts) <= MOST_CENTROIDS, "it has too many centroids")
+    frame.require(len(counts) <= MAX_CENTROIDS, "it has too many centroids")
     frame.require(((labels < classes) | ((counts == 0) & (labels == 0))).all(), "a centroid is of no class")
     centres = frame.array("centroid_centres", np.float32, len(keys), len(counts), least=-10, most=10)
     return Centroids(keys, centres, labels, counts, frame.array("centroid_spread", np.float32, 1, least=0, most=1e6))
 
 
 def read_calibration(frame: Frame) -> NDArray[np.float32]:
-    most = calibration.MOST_WEIGHT
+    most = calibration.MAX_WEIGHT
     return frame.array("calibration", np.float32, calibration.INPUTS, least=-most, most=most)

@@ -11,8 +11,8 @@ from .frames import Format
 from .messages import Kind
 
 PACKET = Format("a routed packet", b"CSpk", 1)
-MOST_TIME_MS = 2**53
-_KINDS, _MOST_PARTITIONS = typing.get_args(Kind), 100_000
+MAX_TIME_MS = 2**53
+_KINDS, _MAX_PARTITIONS = typing.get_args(Kind), 100_000
 _HEAD_TYPES = [str, int, str, str, int, int, list, list, list, list]
 
 
@@ -66,9 +66,9 @@ def load_packet(data: bytes) -> Packet | Heartbeat:
         raise CorruptError(f"{PACKET.name} is corrupt: {error}") from None
     match head:
         case {"partitions": dict(partitions), "reached_ms": dict(reached_ms)} if (
-            _within([*partitions.values()], 0, _MOST_PARTITIONS)
-            and sum(partitions.values()) <= _MOST_PARTITIONS
-            and _within([*reached_ms.values()], 0, MOST_TIME_MS)
+            _within([*partitions.values()], 0, _MAX_PARTITIONS)
+            and sum(partitions.values()) <= _MAX_PARTITIONS
+            and _within([*reached_ms.values()], 0, MAX_TIME_MS)
         ):
             return Heartbeat(partitions, reached_ms)
         case list() if [*map(type, head)] == _HEAD_TYPES:
@@ -79,7 +79,7 @@ def load_packet(data: bytes) -> Packet | Heartbeat:
                 and len(offsets) == len(times_ms) == count
                 and len(sizes) in (count, 2 * count)
                 and {*map(type, devices)} <= {str}
-                and _within([*head[4:6], *offsets, *times_ms], 0, MOST_TIME_MS)
+                and _within([*head[4:6], *offsets, *times_ms], 0, MAX_TIME_MS)
                 and _within(sizes, -1, len(data))
             ):
                 parts = split_bytes(sizes, data)

@@ -5,7 +5,7 @@ from dataclasses import astuple, dataclass
 import numpy as np
 
 from .frames import Format
-from .packets import MOST_TIME_MS
+from .packets import MAX_TIME_MS
 
 PROGRESS = Format("a partition's progress", b"CSpg", 1)
 
@@ -25,6 +25,6 @@ def dump_progress(now_ms: int, sources: list[str], positions: dict[str, Position
 def load_progress(data: bytes) -> tuple[int, list[str], dict[str, Position]]:
     frame = PROGRESS.unpack(data)
     now_ms, known = frame.field("now_ms", int), frame.texts("known")
-    frame.require(0 <= now_ms <= MOST_TIME_MS, "its clock is out of range")
+    frame.require(0 <= now_ms <= MAX_TIME_MS, "its clock is out of range")
     rows = frame.array("positions", np.int64, len(known), 3, least=0).tolist()
     return now_ms, frame.texts("sources"), {name: Position(*row) for name, row in zip(known, rows, strict=True)}

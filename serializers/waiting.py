@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..errors import CorruptError
 from .frames import Format
-from .packets import MOST_TIME_MS, sizes_of, split_bytes
+from .packets import MAX_TIME_MS, sizes_of, split_bytes
 
 SEGMENT = Format("a segment of waiting messages", b"CSwt", 1, compressed=True)
 INDEX = Format("the index of a segment", b"CSix", 1)
@@ -173,7 +173,7 @@ def dump_held_label(held: HeldLabel) -> bytes:
 
 def load_held_label(data: bytes) -> HeldLabel:
     frame = HELD_LABEL.unpack(data)
-    span = frame.array("span", np.int64, None, least=-MOST_TIME_MS, most=MOST_TIME_MS).tolist()
+    span = frame.array("span", np.int64, None, least=-MAX_TIME_MS, most=MAX_TIME_MS).tolist()
     parts = split_bytes(frame.array("sizes", np.int32, 2).tolist(), frame.array("data", np.uint8, None).tobytes())
     frame.require(len(span) in (0, 2), "its parts do not match")
     place = frame.field("topic", str), frame.field("partition", int), frame.field("offset", int)

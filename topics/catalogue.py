@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 # Of a whole batch, with its keys and headers. Producers set `message.max.bytes` to it.
-MOST_MESSAGE_BYTES = 8 << 20
+MAX_MESSAGE_BYTES = 8 << 20
 
 _HOUR_MS = 3_600_000
 _DAY_MS = 24 * _HOUR_MS
@@ -24,7 +24,7 @@ class Topic(NamedTuple):
             "unclean.leader.election.enable": "false",
         }
         if self.large:
-            configs["max.message.bytes"] = MOST_MESSAGE_BYTES
+            configs["max.message.bytes"] = MAX_MESSAGE_BYTES
         if self.keep_days is None:
             # Only closed segments are compacted, so short ones keep restores quick and make forgetting real.
             configs |= {"cleanup.policy": "compact", "segment.bytes": 64 << 20, "segment.ms": _HOUR_MS}
@@ -47,8 +47,8 @@ class Topic(NamedTuple):
             return f"its cleanup.policy is {policy}, which would delete state; set it to compact"
         if self.keep_days is not None and "compact" in policy and not self.compactable:
             return f"its cleanup.policy is {policy}, which would drop unread messages; set it to delete"
-        if self.large and most_bytes < MOST_MESSAGE_BYTES:
-            return f"its max.message.bytes is {most_bytes}; set it to at least {MOST_MESSAGE_BYTES}"
+        if self.large and most_bytes < MAX_MESSAGE_BYTES:
+            return f"its max.message.bytes is {most_bytes}; set it to at least {MAX_MESSAGE_BYTES}"
         return None
 
 

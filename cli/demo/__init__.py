@@ -24,7 +24,7 @@ from .feeder import feed, wait_for_topics
 
 NAME = "collstream-demo"
 JOIN = JoinOptions(wait_seconds=120.0, early_label_seconds=30.0)
-_RATE, _MOST_RATE, _LINE_SECONDS = 1000, 50_000, 5
+_RATE, _MAX_RATE, _LINE_SECONDS = 1000, 50_000, 5
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,8 +37,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not 0 < args.rate <= _MOST_RATE:
-        raise CollstreamError(f"--rate must be above 0 and at most {_MOST_RATE}, not {args.rate:g}")
+    if not 0 < args.rate <= _MAX_RATE:
+        raise CollstreamError(f"--rate must be above 0 and at most {_MAX_RATE}, not {args.rate:g}")
     connection, learning = read_settings(args, Connection), read_settings(args, LearningOptions)
     with until_stopped():
         play(connection, Deployment(args.name), None if args.feed_only else learning, args.rate, args.seconds)

@@ -4,7 +4,7 @@ from collections import Counter, OrderedDict, deque
 from typing import Any, NamedTuple
 
 WINDOW_SECONDS = 15
-_MOST_UNANSWERED, _MOST_HISTORY_SECONDS = 100_000, 240
+_MAX_UNANSWERED, _MAX_HISTORY_SECONDS = 100_000, 240
 
 
 class Score(NamedTuple):
@@ -17,13 +17,13 @@ class Score(NamedTuple):
 class Scoreboard:
     def __init__(self) -> None:
         self.answered, self.dead_letters = 0, 0
-        self.history: deque[tuple[Score, Score]] = deque(maxlen=_MOST_HISTORY_SECONDS)  # Together, and alone.
+        self.history: deque[tuple[Score, Score]] = deque(maxlen=_MAX_HISTORY_SECONDS)  # Together, and alone.
         self._unanswered: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
         self._seconds: deque[Counter[tuple[Any, ...]]] = deque([Counter()], maxlen=WINDOW_SECONDS)
 
     def expect(self, id_: str, truth: str, alone: str | None) -> None:
         self._unanswered[id_] = truth, alone
-        if len(self._unanswered) > _MOST_UNANSWERED:
+        if len(self._unanswered) > _MAX_UNANSWERED:
             self._unanswered.popitem(last=False)
 
     def receive(self, device: str, prediction: dict[str, Any]) -> None:

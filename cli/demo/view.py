@@ -16,7 +16,7 @@ STORY = (
     f" Each pump changes how it fails every {DRIFT_SECONDS // 60} minutes."
 )
 _SIDES = ("collstream", "bold green"), ("each pump alone", "yellow")
-_CHART_LINES, _MOST_COLUMNS = 6, 80
+_CHART_LINES, _MAX_COLUMNS = 6, 80
 _DOTS = (0x01, 0x02, 0x04, 0x40), (0x08, 0x10, 0x20, 0x80)  # A Braille cell's bits, by column and then row.
 
 
@@ -31,7 +31,7 @@ def line(board: Scoreboard) -> str:
 
 
 def panel(board: Scoreboard, width: int, hint: str) -> RenderableType:
-    width = min(width, _MOST_COLUMNS)
+    width = min(width, _MAX_COLUMNS)
     table = columns(f"last {WINDOW_SECONDS} s", ">balanced accuracy", ">accuracy", ">faults found", ">false alarms")
     for place, (name, style) in enumerate(_SIDES):
         cells = [f"{figure:.1%}" for figure in board.history[-1][place]] if board.history else ["…"] * 4

@@ -22,7 +22,7 @@ from . import findings
 from .features import Feature, survey
 from .sample import Sample, joined, take_sample
 
-MOST_SAMPLE_MESSAGES = 1_000_000
+MAX_SAMPLE_MESSAGES = 1_000_000
 _SHOWN_NAMES, _SHOWN_FEATURES = 8, 60
 
 
@@ -32,8 +32,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not 0 < args.sample <= MOST_SAMPLE_MESSAGES:
-        raise CollstreamError(f"--sample must be from 1 to {MOST_SAMPLE_MESSAGES}, not {args.sample}")
+    if not 0 < args.sample <= MAX_SAMPLE_MESSAGES:
+        raise CollstreamError(f"--sample must be from 1 to {MAX_SAMPLE_MESSAGES}, not {args.sample}")
     connection, deployment, console = read_settings(args, Connection), read_settings(args, Deployment), plain_console()
     options = Options(layout=read_settings(args, Layout), join=read_settings(args, JoinOptions))
     read_settings(args, LearningOptions)  # A worker would refuse wrong ones.

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...errors import quoted
-from ...learning.features.hashing import MOST_FEATURES, WORD, entries
+from ...learning.features.hashing import MAX_FEATURES, WORD, entries
 from .sample import Record
 
-_LEAST_EVIDENCE, _LEAST_OF_A_CLASS = 30, 5
+_MIN_EVIDENCE, _MIN_OF_A_CLASS = 30, 5
 _DATE_AND_TIME = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d")
 
 Column = dict[int, str | float]  # A feature's value in each record that has it.
@@ -30,7 +30,7 @@ def survey(records: Sequence[Record], labels: Sequence[str | None]) -> list[Feat
     texts = set()
     for place, record in enumerate(records):
         for name, kind, value in entries(record.features):
-            if name in columns or len(columns) < MOST_FEATURES:
+            if name in columns or len(columns) < MAX_FEATURES:
                 if kind == WORD:
                     texts.add(name)
                 else:
@@ -62,7 +62,7 @@ def _suspicion(
     values = list(column.values())
     if _gives_label_away(column, labels, classes):
         return "a copy of the label"
-    if len(values) < _LEAST_EVIDENCE:
+    if len(values) < _MIN_EVIDENCE:
         return ""
     if all(map(_is_time, values)) or _only_rises(column, records):
         return "a clock or a counter"
@@ -71,7 +71,7 @@ def _suspicion(
         return "an id"
     pairs = {(records[place].device, value) for place, value in column.items()}
     devices = {device for device, _ in pairs}
-    if whole and _LEAST_OF_A_CLASS <= len(devices) == len(pairs) == len(set(values)) <= len(values) / 2:
+    if whole and _MIN_OF_A_CLASS <= len(devices) == len(pairs) == len(set(values)) <= len(values) / 2:
         return "the device's id"
     if all(isinstance(value, str) and re.fullmatch(r"-?\d+[.,]\d+", value) for value in values):
         return "a number sent as text"
@@ -91,13 +91,13 @@ def _only_rises(column: Column, records: Sequence[Record]) -> bool:
         if isinstance(value, float):
             runs[records[place].device, records[place].partition].append(value)
     rises = [after > before for run in runs.values() for before, after in itertools.pairwise(run) if after != before]
-    return len(rises) >= _LEAST_EVIDENCE and sum(rises) >= 0.97 * len(rises)
+    return len(rises) >= _MIN_EVIDENCE and sum(rises) >= 0.97 * len(rises)
 
 
 def _gives_label_away(column: Column, labels: Sequence[str | None], classes: Counter[str]) -> bool:
     """Whether its value, or merely its presence, tells nearly every label of every common class."""
-    common = [label for label, count in classes.items() if count >= _LEAST_OF_A_CLASS]
-    if len(common) < 2 or classes.total() < _LEAST_EVIDENCE:
+    common = [label for label, count in classes.items() if count >= _MIN_OF_A_CLASS]
+    if len(common) < 2 or classes.total() < _MIN_EVIDENCE:
         return False
     seen = [(value, label) for place, value in column.items() if (label := labels[place]) is not None]
     few = len({value for value, _ in seen}) <= 2 * len(classes)

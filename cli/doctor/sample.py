@@ -11,7 +11,7 @@ from ...errors import RefusedError
 from ...learning.features.hashing import RowBuilder
 from ...serializers.messages import Parser
 
-MOST_SAMPLE_BYTES = 32 << 20
+MAX_SAMPLE_BYTES = 32 << 20
 
 
 class Record(NamedTuple):
@@ -52,7 +52,7 @@ def take_sample(topic: str, parser: Parser, messages: Iterable[Message], most_me
             place = f"partition {message.partition()}, offset {message.offset()}"
             sample.reasons.setdefault(refusal.code, f"{refusal} ({place})")
         size_bytes += len(message)
-        if sample.messages >= most_messages or size_bytes >= MOST_SAMPLE_BYTES:  # A busy topic has no end.
+        if sample.messages >= most_messages or size_bytes >= MAX_SAMPLE_BYTES:  # A busy topic has no end.
             break
     return sample
 

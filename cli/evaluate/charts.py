@@ -9,7 +9,7 @@ from .scores import CONTENDERS, Odds, Period
 from .sheets import percent
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 270, 44, 500, 10, 226
-_MOST_TICKS = 6
+_MAX_TICKS = 6
 
 
 class _Plot:
@@ -75,5 +75,5 @@ def gains_chart(devices_by_gain: dict[int, int]) -> Markup:
 
 def _ticks(low: float, high: float) -> Iterator[int]:
     steps = (digit * 10**power for power in range(20) for digit in (1, 2, 5))
-    step = next(step for step in steps if (high - low) / step <= _MOST_TICKS)
+    step = next(step for step in steps if (high - low) / step <= _MAX_TICKS)
     return iter(range(-int(-low // step) * step, int(high) + 1, step))

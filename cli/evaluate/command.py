@@ -16,7 +16,7 @@ from ...topics.deployment import Deployment
 from ..display import note, progress
 from ..files import Table, add_file_arguments, file_options, open_file
 from ..files.lines import FileError, Lines
-from ..files.messages import MOST_REFUSALS_SHOWN
+from ..files.messages import MAX_REFUSALS_SHOWN
 from ..flags import add_settings, read_settings
 from . import report, terminal
 from .baselines import Baselines
@@ -110,7 +110,7 @@ def _events(
 
 
 def _note_trouble(path: Path, ledger: Ledger, scores: Scores) -> None:
-    for source, line, reason in ledger.refusals(MOST_REFUSALS_SHOWN):
+    for source, line, reason in ledger.refusals(MAX_REFUSALS_SHOWN):
         note(f"{source}, line {line}: {reason}")
     if refused := ledger.count_refusals():
         note(f"{counted(refused, 'message')} refused")

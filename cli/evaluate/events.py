@@ -19,7 +19,7 @@ from ..files.lines import Lines
 from ..files.messages import read_json_lines, read_records
 from ..files.table import Table
 
-_MOST_LATENESS_MS = 3_600_000  # Messages of a real topic are a little out of order.
+_MAX_LATENESS_MS = 3_600_000  # Messages of a real topic are a little out of order.
 
 
 class Event(NamedTuple):
@@ -71,7 +71,7 @@ def noting_disorder(events: Iterator[Event]) -> Iterator[Event]:
     latest_ms = 0
     for event in events:
         yield event
-        if 0 < event.message.time_ms < latest_ms - _MOST_LATENESS_MS:
+        if 0 < event.message.time_ms < latest_ms - _MAX_LATENESS_MS:
             note(f"{event.source}, line {event.line}: the time goes back, so scores may flatter; sort the file by time")
             break
         latest_ms = max(latest_ms, event.message.time_ms)

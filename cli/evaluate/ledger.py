@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from ...errors import CollstreamError, quoted
 
-MOST_SCORED_CLASSES = 1000
+MAX_SCORED_CLASSES = 1000
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -77,9 +77,9 @@ class Ledger:
 
     def add_answers(self, answers: list[Answer]) -> None:
         self._classes.update(answer.truth for answer in answers if answer.truth is not None)
-        if len(self._classes) > MOST_SCORED_CLASSES:
+        if len(self._classes) > MAX_SCORED_CLASSES:
             example = quoted(min(self._classes))
-            raise CollstreamError(f"over {MOST_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
+            raise CollstreamError(f"over {MAX_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
         self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", answers)
 
     def add_lessons(self, lessons: Iterable[tuple[int, str, int]]) -> None:

@@ -11,9 +11,9 @@ from .markup import Markup, tag
 from .scores import ALONE, OURS, Scores
 from .sheets import Sheet, alarms_sheet, classes_sheet, contenders_sheet, counted, overview, percent, short
 
-_MOST_MATRIX_CLASSES, _MOST_CLASSES_IN_HALF, _MOST_LISTED = 30, 3, 8
+_MAX_MATRIX_CLASSES, _MAX_CLASSES_IN_HALF, _MAX_LISTED = 30, 3, 8
 # With fewer scored records, a device's gain is mostly luck.
-_LEAST_LISTED_RECORDS = 20
+_MIN_LISTED_RECORDS = 20
 _HEAD = Markup(
     '<meta charset="utf-8"><meta name="viewport" content="width=device-width, initial-scale=1">'
     """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">"""
@@ -30,7 +30,7 @@ def render(name: str, method: str, scores: Scores, ledger: Ledger, balanced: boo
 
 
 def _scored_sections(scores: Scores, ledger: Ledger, balanced: bool) -> list[Markup]:
-    matrix, roomy = _matrix(scores), len(scores.classes) > _MOST_CLASSES_IN_HALF
+    matrix, roomy = _matrix(scores), len(scores.classes) > _MAX_CLASSES_IN_HALF
     sections = [
         _sheet(
             contenders_sheet(scores), "Each record was answered before its label was seen. No answer is a wrong one."
@@ -54,7 +54,7 @@ def _scored_sections(scores: Scores, ledger: Ledger, balanced: bool) -> list[Mar
 
 
 def _matrix(scores: Scores) -> Markup:
-    confusion, names = scores.confusions[OURS], list(scores.classes)[:_MOST_MATRIX_CLASSES]
+    confusion, names = scores.confusions[OURS], list(scores.classes)[:_MAX_MATRIX_CLASSES]
     rows = [tag("tr", tag("td"), (tag("th", short(name), scope="col") for name in [*names, "other or none"]))]
     for truth in names:
         counts, total = [confusion[truth, answer] for answer in names], scores.classes[truth]
@@ -75,9 +75,9 @@ def _gains(ledger: Ledger, balanced: bool) -> list[Markup]:
     by_gain, gainers, losers = Counter[int](), list[tuple[float, DeviceScore]](), list[tuple[float, DeviceScore]]()
     for device in ledger.devices(balanced):
         by_gain[round(gain := 100 * (device.ours - device.alone))] += 1
-        if round(gain) and device.records >= _LEAST_LISTED_RECORDS:
+        if round(gain) and device.records >= _MIN_LISTED_RECORDS:
             heapq.heappush(extremes := gainers if gain > 0 else losers, (abs(gain), device))
-            if len(extremes) > _MOST_LISTED:
+            if len(extremes) > _MAX_LISTED:
                 heapq.heappop(extremes)
     rows = [
         [short(name), f"{records:,}", percent(alone), percent(ours), f"{100 * (ours - alone):+.1f}"]
@@ -91,7 +91,7 @@ def _gains(ledger: Ledger, balanced: bool) -> list[Markup]:
     sheet = Sheet("Largest gains and losses", ["device", "records", "alone, %", "collstream, %", "points"], rows)
     return [
         _section("Gained or lost by borrowing", about, gains_chart(by_gain)),
-        _sheet(sheet, f"In {figure}, among devices with at least {_LEAST_LISTED_RECORDS} scored records."),
+        _sheet(sheet, f"In {figure}, among devices with at least {_MIN_LISTED_RECORDS} scored records."),
     ]
 
 
@@ -99,7 +99,7 @@ def _borrowing(ledger: Ledger) -> list[Markup]:
     models = ledger.count_models()
     total = sum(count for _, count in models)
     kinds = [[model, f"{count:,}", percent(count / total)] for model, count in models]
-    loans = [[short(device), short(peer), f"{count:,}"] for device, peer, count in ledger.loans(_MOST_LISTED)]
+    loans = [[short(device), short(peer), f"{count:,}"] for device, peer, count in ledger.loans(_MAX_LISTED)]
     return [
         _sheet(Sheet("Which models answer", ["model", "answers", "%"], kinds), "By the model with the most weight."),
         _sheet(
@@ -110,7 +110,7 @@ def _borrowing(ledger: Ledger) -> list[Markup]:
 
 
 def _refusals(ledger: Ledger) -> list[Markup]:
-    if not (rows := [[str(line), reason] for _, line, reason in ledger.refusals(_MOST_LISTED)]):
+    if not (rows := [[str(line), reason] for _, line, reason in ledger.refusals(_MAX_LISTED)]):
         return []
     about = f"{counted(ledger.count_refusals(), 'message')} would have been dead-lettered."
     return [_sheet(Sheet("Refused", ["line", "reason"], rows, name_columns=2), about)]

@@ -16,7 +16,7 @@ from .ledger import Ledger
 OURS, ALONE, POOLED = "collstream", "each device alone", "one pooled model"
 CONTENDERS = (OURS, ALONE, POOLED, "last label seen", "majority class")
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
-_MOST_PERIODS, _LEAST_PERIOD_RECORDS, _CALIBRATION_BINS, _BLOCK_ROWS = 40, 200, 10, 2000
+_MAX_PERIODS, _MIN_PERIOD_RECORDS, _CALIBRATION_BINS, _BLOCK_ROWS = 40, 200, 10, 2000
 
 
 class Confusion(Counter[tuple[str | None, str | None]]):
@@ -114,7 +114,7 @@ def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scor
     contenders = [name for name in CONTENDERS if baselines or name not in (ALONE, POOLED)]
     odds = [Odds(name, classes[name] / total, thresholds.get(name)) for name in thresholds or list(classes)[-1:]]
     confusions, periods, done = {name: Confusion() for name in contenders}, [], 0
-    rows, period_count = ledger.scored(), min(max(total // _LEAST_PERIOD_RECORDS, 1), _MOST_PERIODS)
+    rows, period_count = ledger.scored(), min(max(total // _MIN_PERIOD_RECORDS, 1), _MAX_PERIODS)
     for end in (total * (place + 1) // period_count for place in range(period_count)):
         period = {name: Confusion() for name in contenders}
         while block := list(islice(rows, min(_BLOCK_ROWS, end - done))):

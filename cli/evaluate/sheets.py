@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from .scores import OURS, Odds, Scores
 
-_MOST_NAME_CHARACTERS = 40
+_MAX_NAME_CHARACTERS = 40
 
 
 class Sheet(NamedTuple):
@@ -19,7 +19,7 @@ def percent(share: float | None) -> str:
 
 
 def short(name: str) -> str:
-    return name if len(name) <= _MOST_NAME_CHARACTERS else name[: _MOST_NAME_CHARACTERS - 1] + "…"
+    return name if len(name) <= _MAX_NAME_CHARACTERS else name[: _MAX_NAME_CHARACTERS - 1] + "…"
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,7 +14,7 @@ _NO_LABEL = {"", "?", "na", "n/a", "#n/a", "nan", "null", "\\n"}
 _NO_NUMBER = re.compile(r"none|[-.\u2013\u2014]|[-+]?inf(inity)?|#[a-z/0]+[!?]")
 _WHOLE_WITH_ZEROS = re.compile(r"(0|-?[1-9]\d*)[.,]0+")
 _LEDGER = re.compile(r"\(\d[\d., ]*\)|\d[\d., ]*-")
-_MOST_NUMBER_CHARACTERS = 400
+_MAX_NUMBER_CHARACTERS = 400
 
 
 def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
@@ -27,7 +27,7 @@ _TO_PLAIN = {"point": str.maketrans("", "", ", '\u2019"), "comma": str.maketrans
 
 
 def form_of(cell: str) -> Form:
-    if len(cell) > _MOST_NUMBER_CHARACTERS:
+    if len(cell) > _MAX_NUMBER_CHARACTERS:
         return "text"
     plain = folded_cell(cell)
     point, comma = _PATTERNS["point"].fullmatch(plain), _PATTERNS["comma"].fullmatch(plain)

@@ -11,12 +11,12 @@ import clevercsv
 
 from ...errors import quoted
 from . import cells
-from .lines import MOST_LINE_CHARACTERS, FileError, Lines
+from .lines import MAX_LINE_CHARACTERS, FileError, Lines
 from .options import FileOptions
 from .survey import Spellings, Survey
 from .table import Column, Row, Table, folded
 
-MOST_ROWS_ABOVE_HEADER = 100
+MAX_ROWS_ABOVE_HEADER = 100
 _SAMPLE_CHARACTERS, _BLOCK_CHARACTERS = 20_000, 500_000
 _PADDED_QUOTE = re.compile(r'" +')
 _TOTAL = re.compile(r"\s*((grand )?totals?|sum):?\s*", re.IGNORECASE)
@@ -29,7 +29,7 @@ class DelimitedTable(Table):
     """Opening one reads the file through, so a broken file is refused before any row of it is used."""
 
     def __init__(self, path: Path, options: FileOptions) -> None:
-        csv.field_size_limit(MOST_LINE_CHARACTERS)
+        csv.field_size_limit(MAX_LINE_CHARACTERS)
         lines = Lines(path, options.encoding)
         self._separator = _separator(lines, options.separators)
         self._header_line, self.heading, self._header = _header(_records(lines, self._separator), options, path)
@@ -92,7 +92,7 @@ class DelimitedTable(Table):
 
 
 def _separator(lines: Lines, separators: tuple[str, ...]) -> str:
-    sample = "".join(line[:_SAMPLE_CHARACTERS] for line in islice(lines, 2 * MOST_ROWS_ABOVE_HEADER))
+    sample = "".join(line[:_SAMPLE_CHARACTERS] for line in islice(lines, 2 * MAX_ROWS_ABOVE_HEADER))
     dialect = clevercsv.Detector().detect(sample[:_SAMPLE_CHARACTERS].replace("\0", ""), delimiters=list(separators))
     return dialect.delimiter if dialect and dialect.delimiter in separators else separators[0]
 
@@ -122,7 +122,7 @@ def _records(lines: Lines, separator: str) -> Iterator[_Record]:
 
 def _header(records: Iterator[_Record], options: FileOptions, path: Path) -> _Record:
     """The first row to name the label or else the device; failing that, the first too full to be a title."""
-    if not (head := list(islice(records, MOST_ROWS_ABOVE_HEADER + 1))):
+    if not (head := list(islice(records, MAX_ROWS_ABOVE_HEADER + 1))):
         raise FileError(path, None, "the file is empty")
     names = {line: [folded(cell) for cell in written if cell.strip()] for line, _, written in head}
     widest = max(map(len, names.values()))

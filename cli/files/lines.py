@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...errors import CollstreamError
 
-MOST_LINE_CHARACTERS = 8 << 20
+MAX_LINE_CHARACTERS = 8 << 20
 
 
 class FileError(CollstreamError):
@@ -37,10 +37,10 @@ class Lines:
             plain = gzip.GzipFile(fileobj=file) if self.path.suffix.lower() == ".gz" else file
             text = io.TextIOWrapper(plain, self._encoding, self._errors, newline="")
             try:
-                while line := text.readline(MOST_LINE_CHARACTERS + 1):
+                while line := text.readline(MAX_LINE_CHARACTERS + 1):
                     self.number += 1
-                    if len(line) > MOST_LINE_CHARACTERS:
-                        raise self.error(f"a line is over {MOST_LINE_CHARACTERS:,} characters")
+                    if len(line) > MAX_LINE_CHARACTERS:
+                        raise self.error(f"a line is over {MAX_LINE_CHARACTERS:,} characters")
                     if self.number % 256 == 0:
                         self.share_read = file.tell() / size_bytes
                     yield line

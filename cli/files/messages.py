@@ -11,7 +11,7 @@ from .lines import FileError, Lines
 from .table import Table
 
 ONLY_DEVICE = "device"
-MOST_REFUSALS_SHOWN = 10
+MAX_REFUSALS_SHOWN = 10
 _JSON_DOCUMENT = re.compile(r"\s*([\[{]\s*$|\[\s*\{)")
 _SPREADSHEET_DAYS = range(36_526, 51_136)  # The years 2000 to 2039.
 

@@ -10,7 +10,7 @@ from ...errors import quoted
 from .cells import Cell, Form, folded_cell, form_of
 from .lines import FileError
 
-_MOST_SPELLINGS, _MOST_SPELLING_CHARACTERS = 2000, 64
+_MAX_SPELLINGS, _MAX_SPELLING_CHARACTERS = 2000, 64
 
 
 class Survey:
@@ -75,10 +75,10 @@ class Spellings:
         self.note: str | None = None
 
     def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
-        if self.note or len(self._seen) > _MOST_SPELLINGS:  # So many are free text, not categories.
+        if self.note or len(self._seen) > _MAX_SPELLINGS:  # So many are free text, not categories.
             return
         for cell in dict.fromkeys(cells):
-            if len(cell) > _MOST_SPELLING_CHARACTERS or not isinstance(value := self._read(cell), str):
+            if len(cell) > _MAX_SPELLING_CHARACTERS or not isinstance(value := self._read(cell), str):
                 continue
             if (first := self._seen.setdefault(folded_cell(value).rstrip("."), value)) != value:
                 line, name = lines[cells.index(cell)], quoted(self._name)

@@ -10,8 +10,8 @@ from .cells import Cell, tidy
 from .lines import FileError, Lines
 from .options import FileOptions
 
-MOST_COLUMNS = 100_000
-_MOST_NAMES_SHOWN = 12
+MAX_COLUMNS = 100_000
+_MAX_NAMES_SHOWN = 12
 
 
 class Column(NamedTuple):
@@ -36,8 +36,8 @@ class Table(abc.ABC):
         self.lines, self.path, self._names = lines, lines.path, names
         self.time_format = options.time_format
         self.notes: list[str] = []  # What was read in a way that the user may not expect.
-        if len(names) > MOST_COLUMNS:
-            raise FileError(self.path, None, f"over {MOST_COLUMNS:,} columns")
+        if len(names) > MAX_COLUMNS:
+            raise FileError(self.path, None, f"over {MAX_COLUMNS:,} columns")
         self.label = self._find(options.label, usual_label, taken=())
         self.time = self._find(options.time, None, taken=())
         self.device = self._find(options.device, "device", taken=(self.label, self.time))
@@ -80,9 +80,7 @@ class Table(abc.ABC):
         return places[0] if places and (given or places[0] not in taken) else None
 
     def _no_column(self, name: str, advice: str = "") -> FileError:
-        shown = ", ".join(map(quoted, self._names[:_MOST_NAMES_SHOWN])) + ", ..." * (
-            len(self._names) > _MOST_NAMES_SHOWN
-        )
+        shown = ", ".join(map(quoted, self._names[:_MAX_NAMES_SHOWN])) + ", ..." * (len(self._names) > _MAX_NAMES_SHOWN)
         return FileError(self.path, None, f"no column {quoted(name)} among {shown}{advice}")
 
 

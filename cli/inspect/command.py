@@ -12,7 +12,7 @@ from ...errors import CollstreamError, quoted
 from ...learning.options import LearningOptions
 from ...pipeline.devices.inspection import activity_in, explain_device, keys_of
 from ...pipeline.partitioning import partition_of
-from ...pipeline.stages.protocol import Tally
+from ...pipeline.stages.protocol import Counters
 from ...topics.admin import Admin
 from ...topics.connection import Connection
 from ...topics.deployment import Deployment
@@ -62,15 +62,15 @@ def _show_device(args: argparse.Namespace, read: Read, partitions: int) -> None:
     if keys[0] not in rows:
         raise CollstreamError(f"the last checkpoint has no device {quoted(name)}; `collstream inspect` lists them")
     # These load the compiler, which a listing does not need.
-    from ...pipeline.devices.model_cache import Shelf
+    from ...pipeline.devices.model_cache import ModelCache
     from . import device
 
-    shelf = Shelf(Tally())
+    model_cache = ModelCache(Counters())
     for slot, model in _last_values(read("models", [0])).items():
-        shelf.receive(slot, model)
+        model_cache.receive(slot, model)
     summary = fleet.summary(name, activity_in(rows[keys[0]]))
     with progress("Loading the kernels; the first time, compiling them"):
-        explanation = explain_device(name, partition, rows, shelf.shared, options)
+        explanation = explain_device(name, partition, rows, model_cache.shared, options)
     if args.json:
         sys.stdout.buffer.write(_json_line(summary | device.details(explanation)))
     else:

@@ -11,7 +11,7 @@ from ...serializers.activity import RECENT_LABELS
 from ..display import printable
 from ..terminal import columns
 
-_MOST_REGIONS, _MOST_NAME_COLUMNS = 150, 44
+_MAX_REGIONS, _MAX_NAME_COLUMNS = 150, 44
 # From worst to best. Orange to blue reads without telling red from green.
 _HEAT = ("#d7601c", "#f1a163", "#fbdcc0", "#dfe9f1", "#a3c8e2", "#5ba3d0")
 
@@ -48,10 +48,10 @@ def report(summary: dict[str, Any], explanation: Explanation, terminal_columns: 
 
 
 def _heat_map(regions: list[Region], weights: list[float], terminal_columns: int) -> Iterator[Text]:
-    fullest = sorted(range(len(regions)), key=lambda place: -regions[place].records)[:_MOST_REGIONS]
+    fullest = sorted(range(len(regions)), key=lambda place: -regions[place].records)[:_MAX_REGIONS]
     shown = [regions[place] for place in sorted(fullest)]
     names = [_name(region) for region in shown]
-    width = min(_MOST_NAME_COLUMNS, max(len("region"), *(name.cell_len for name in names)))
+    width = min(_MAX_NAME_COLUMNS, max(len("region"), *(name.cell_len for name in names)))
     room = max(1, (terminal_columns - width - 6) // 4)  # A narrow terminal gets the models with the most weight.
     models = sorted(sorted(range(len(weights)), key=lambda model: -weights[model])[:room])
     # A few regions of one or two records would otherwise stretch the scale, and leave the rest one colour.

@@ -10,7 +10,7 @@ from ...pipeline.devices.inspection import activity_in, device_in
 from ...serializers.activity import RECENT_LABELS, Activity
 from ..display import printable
 
-_MOST_NAME_COLUMNS, _LAST_SECOND = 40, 253_402_300_799  # Of the year 9999, where datetime ends.
+_MAX_NAME_COLUMNS, _LAST_SECOND = 40, 253_402_300_799  # Of the year 9999, where datetime ends.
 
 
 def read_fleet(changelog: Iterable[Message]) -> list[tuple[str, Activity]]:
@@ -44,7 +44,7 @@ def summary(device: str, activity: Activity) -> dict[str, Any]:
 
 def lines(fleet: list[tuple[str, Activity]]) -> Iterator[str]:
     """Laid out by hand, since rich takes minutes over a million rows."""
-    width = min(max(len("device"), *(len(device) for device, _ in fleet)), _MOST_NAME_COLUMNS)
+    width = min(max(len("device"), *(len(device) for device, _ in fleet)), _MAX_NAME_COLUMNS)
     yield f"{'device':{width}}  recent accuracy     records     labels  last record"
     for device, activity in fleet:
         accuracy = "-" if activity.recent_accuracy is None else f"{activity.recent_accuracy:.1%}"

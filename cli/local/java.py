@@ -16,7 +16,7 @@ from rich.progress import track
 
 from ...errors import CollstreamError
 
-_LEAST_JAVA = 17
+_MIN_JAVA = 17
 
 
 @functools.cache
@@ -33,9 +33,9 @@ def java_command() -> tuple[str, ...]:
 def find_java() -> Path:
     """The machine's own if it is new enough, and otherwise one that is downloaded."""
     try:
-        return JavaLocator().locate(_LEAST_JAVA)
+        return JavaLocator().locate(_MIN_JAVA)
     except Exception as error:  # The downloader has many kinds of its own.
-        wanted = f"Kafka needs Java {_LEAST_JAVA} or later, and none could be found or downloaded"
+        wanted = f"Kafka needs Java {_MIN_JAVA} or later, and none could be found or downloaded"
         raise CollstreamError(f"{wanted}; install one, or set JAVA_HOME ({type(error).__name__})") from None
 
 

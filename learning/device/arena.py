@@ -6,7 +6,7 @@ import numpy as np
 
 from ..compiled.sorted_map import Keys
 from ..ensemble.decision import RECENT_BYTES
-from ..ensemble.pool import MOST_MODELS
+from ..ensemble.pool import MAX_MODELS
 from ..ensemble.region_table import REGIONS, Table
 from ..features.hashing import NUMBER
 from ..features.names import tidy
@@ -19,11 +19,11 @@ _SLOT_BYTES, _GLOSSARY_SLACK_BYTES = 48, 2048
 _FIRST_LOSS = 0.25
 
 
-class Store:
+class DeviceArena:
     """Owns the devices' blocks of memory. A device with no label has none."""
 
     def __init__(self, window: int, seats: int) -> None:
-        usual = np.zeros((2, MOST_MODELS), np.float32)
+        usual = np.zeros((2, MAX_MODELS), np.float32)
         usual[0] = _FIRST_LOSS
         keys, recents = np.zeros(0, np.int64), np.zeros((0, RECENT_BYTES), np.uint8)
         self.arrays = Partition(keys, keys, recents, np.zeros(0, np.float32), usual, np.zeros(2, np.int64))

@@ -12,7 +12,7 @@ from ..ensemble.weighting import brier_loss
 from ..features.hashing import NUMBER
 from ..features.quantiles import PAIR, SLOPE
 from ..fleet.peers import Peers, peer_model, replay
-from ..models.local import MOST_OWN_CLASSES, most_inputs, prune, spread_logits
+from ..models.local import MAX_OWN_CLASSES, most_inputs, prune, spread_logits
 from ..models.softmax import Floats
 from .layout import (
     COLUMNS,
@@ -27,7 +27,7 @@ from .layout import (
     table_at,
 )
 
-_SLACK_ROWS, _TRIAL_EVERY, _LEAST_TRIAL_RECORDS, _USUAL_MEMORY = 64, 4, 8, 500
+_SLACK_ROWS, _TRIAL_EVERY, _MIN_TRIAL_RECORDS, _USUAL_MEMORY = 64, 4, 8, 500
 
 
 @inner
@@ -40,7 +40,7 @@ def make_room(address: int, regions: Keys, keys: Keys, label: int, is_new: bool)
     """Returns the device's address, and how many of the record's inputs its own model will learn."""
     device, table = device_at(address), table_at(address)
     head = device.head
-    columns = wide(head[COLUMNS]) + (is_new and head[COLUMNS] <= MOST_OWN_CLASSES)
+    columns = wide(head[COLUMNS]) + (is_new and head[COLUMNS] <= MAX_OWN_CLASSES)
     most = most_inputs(columns)
     taught, used = min(len(keys), most >> 1), wide(head[INPUTS_USED])
     while keys[taught - 1] >> 60 == PAIR:  # One device sees too few of them twice.
@@ -95,7 +95,7 @@ def try_peer(
 ) -> None:
     """Every few labels, score the next peer on the window. It takes the worst seat if it does better there."""
     records, lessons = table.sizes[RECORDS], device.head[LESSONS]
-    if not len(peers.ids) or records < min(_LEAST_TRIAL_RECORDS, len(table.labels)) or lessons % _TRIAL_EVERY:
+    if not len(peers.ids) or records < min(_MIN_TRIAL_RECORDS, len(table.labels)) or lessons % _TRIAL_EVERY:
         return
     peer = (own_id + lessons // _TRIAL_EVERY) % len(peers.ids)
     worst, worst_loss = 0, -1

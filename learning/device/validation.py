@@ -8,11 +8,11 @@ from ..compiled.sorted_map import Keys, lean, wide
 from ..ensemble.drift import FLAGGED_LABELS
 from ..ensemble.region_gate import FULL_FOCUS
 from ..ensemble.region_table import NEXT, RECORDS, REGIONS, Table
-from ..models.blend import MOST_BLEND_WEIGHT
+from ..models.blend import MAX_BLEND_WEIGHT
 from ..models.experts import BLENDED, NOW, STEADY
-from ..models.local import MOST_OWN_CLASSES, MOST_OWN_INPUTS, VARIANCE
-from ..models.softmax import CERTAINTY, MOST_WEIGHT, WEIGHT, Floats
-from ..options import MOST_SEATS, MOST_WINDOW
+from ..models.local import MAX_OWN_CLASSES, MAX_OWN_INPUTS, VARIANCE
+from ..models.softmax import CERTAINTY, MAX_WEIGHT, WEIGHT, Floats
+from ..options import MAX_SEATS, MAX_WINDOW
 from .layout import (
     COLUMNS,
     DRIFT_LEFT,
@@ -70,10 +70,10 @@ def is_sound(block: NDArray[np.uint8], classes: int) -> bool:
     head, sound = array_at(address, (HEAD,), np.int32), True
     for number in head:
         sound &= number >= 0
-    sound &= 0 < head[WINDOW] <= MOST_WINDOW and head[SEATS] <= MOST_SEATS and head[DRIFT_LEFT] <= FLAGGED_LABELS
-    sound &= head[LAST_COLUMN] < head[COLUMNS] <= MOST_OWN_CLASSES + 1 and (head[COLUMNS] > 1 or not head[INPUTS_USED])
+    sound &= 0 < head[WINDOW] <= MAX_WINDOW and head[SEATS] <= MAX_SEATS and head[DRIFT_LEFT] <= FLAGGED_LABELS
+    sound &= head[LAST_COLUMN] < head[COLUMNS] <= MAX_OWN_CLASSES + 1 and (head[COLUMNS] > 1 or not head[INPUTS_USED])
     sound &= head[FOCUS] <= FULL_FOCUS
-    if not (sound and head[INPUTS_USED] <= head[INPUT_ROOM] <= MOST_OWN_INPUTS and size_at(address) == len(block)):
+    if not (sound and head[INPUTS_USED] <= head[INPUT_ROOM] <= MAX_OWN_INPUTS and size_at(address) == len(block)):
         return False
     device = device_at(address)
     for column in range(1, len(device.classes)):
@@ -83,8 +83,8 @@ def is_sound(block: NDArray[np.uint8], classes: int) -> bool:
     for row in range(head[INPUTS_USED]):
         for column in range(len(device.classes)):
             weight, certainty = device.cells[row, 2 * column + WEIGHT], device.cells[row, 2 * column + CERTAINTY]
-            sound &= (abs(weight) <= MOST_WEIGHT) & (certainty >= 0) & (certainty < VARIANCE)
+            sound &= (abs(weight) <= MAX_WEIGHT) & (certainty >= 0) & (certainty < VARIANCE)
     sound &= _within(device.concepts[NOW], 0.0, 1.01) and _within(device.concepts[STEADY], 0.0, 1.01)
-    sound &= _within(device.concepts[BLENDED], -MOST_BLEND_WEIGHT, MOST_BLEND_WEIGHT)
+    sound &= _within(device.concepts[BLENDED], -MAX_BLEND_WEIGHT, MAX_BLEND_WEIGHT)
     sound &= _within(device.drift, 0.0, 1000.0) and _within(device.shares, 0.0, 1000.0)
     return sound and _ascend(device.keys[: head[INPUTS_USED]]) and _table_is_sound(table_at(address), classes)

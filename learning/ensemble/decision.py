@@ -11,7 +11,7 @@ from ..models.softmax import Floats
 # What answering changes in a device: the likeliest classes of its last answer, each with its probability in 255ths.
 REMEMBERED, RECENT_BYTES = 3, 6
 # The balanced objective divides by a class's count and so many more, or one stray label would claim many answers.
-_LEAST_EXTRA, _EXTRA_PER_ROOT = 1.0, 0.25
+_MIN_EXTRA, _EXTRA_PER_ROOT = 1.0, 0.25
 
 
 @inner
@@ -63,7 +63,7 @@ def choose(answer: Floats, counts: Floats, balanced: bool, thresholds: Floats) -
     total = 0.0
     for count in counts:
         total += count
-    best, best_rank, best_merit, extra = -1, -1, 0.0, max(_LEAST_EXTRA, _EXTRA_PER_ROOT * math.sqrt(total))
+    best, best_rank, best_merit, extra = -1, -1, 0.0, max(_MIN_EXTRA, _EXTRA_PER_ROOT * math.sqrt(total))
     for label in range(len(answer)):
         if thresholds[label] > 0:
             rank, merit = 2 * (answer[label] >= thresholds[label]), answer[label] / thresholds[label]

@@ -12,7 +12,7 @@ FLAGGED_LABELS = 20
 ERROR_EVIDENCE, ERRORS, LABELS, SWITCH_EVIDENCE = range(4)
 _ERROR_ALARM, _ERROR_JUMP, _ERROR_MEMORY = 8.0, 0.3, 200
 _SWITCH_ALARM, _SWITCH_SLACK, _SUSPICION, _FLOOR = 5.5, 0.02, 2.0, 0.01
-_LEAST_STEADY_RATE, _SETTLING_LABELS = 0.01, 15
+_MIN_STEADY_RATE, _SETTLING_LABELS = 0.01, 15
 
 
 @inner
@@ -50,7 +50,7 @@ def watch_drift(device: Device, experts: Floats, expert_shares: Floats, label: i
     if settling:
         watch[SWITCH_EVIDENCE] = 0.0
     # While there is doubt, the old concept is kept to compare with.
-    rate = max(_LEAST_STEADY_RATE, 2 / (head[LESSONS] + 1)) * (watch[SWITCH_EVIDENCE] < _SUSPICION)
+    rate = max(_MIN_STEADY_RATE, 2 / (head[LESSONS] + 1)) * (watch[SWITCH_EVIDENCE] < _SUSPICION)
     for expert in range(EXPERTS):
         concepts[STEADY, expert] += (1.0 if settling else rate) * (expert_shares[expert] - concepts[STEADY, expert])
     return raised

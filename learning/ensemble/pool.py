@@ -12,9 +12,9 @@ from ..fleet.peers import Peers, peer_model
 from ..models.blend import predict_blend
 from ..models.experts import BLENDED, NOW, mix_experts
 from ..models.fleet_linear import BAYES, DISCRIMINANT, EXPERTS, FIRST_EXPERT, LINEAR, POOLED
-from ..models.local import MOST_OWN_CLASSES, predict_labels, spread_logits, sum_inputs
+from ..models.local import MAX_OWN_CLASSES, predict_labels, spread_logits, sum_inputs
 from ..models.softmax import Floats
-from ..options import MODELS, MOST_SEATS
+from ..options import MAX_SEATS, MODELS
 
 CONCEPTS, BLEND, OWN_LINEAR, RECENT, LAST = map(
     MODELS.index, ("fleet:concepts", "fleet:blend", "own:linear", "own:recent", "own:last")
@@ -23,7 +23,7 @@ CONCEPTS, BLEND, OWN_LINEAR, RECENT, LAST = map(
 CENTROIDS, FOREST, BORROWED = POOLED, POOLED + 1, POOLED + 2
 UNKNOWN = -1.0
 _SOURCES = (LINEAR, -1, -1, FOREST, BAYES, DISCRIMINANT, CENTROIDS)  # In the order of MODELS.
-MOST_MODELS = FIRST_PEER + MOST_SEATS + EXPERTS
+MAX_MODELS = FIRST_PEER + MAX_SEATS + EXPERTS
 
 
 class Pool(NamedTuple):
@@ -38,8 +38,8 @@ class Pool(NamedTuple):
 
 
 def new_pool(classes: int) -> Pool:
-    answers, shares = np.zeros((MOST_MODELS, classes), np.float32), np.zeros(MOST_MODELS, np.float32)
-    logits, odds = np.zeros(MOST_OWN_CLASSES + 1, np.float32), np.zeros((EXPERTS, classes), np.float32)
+    answers, shares = np.zeros((MAX_MODELS, classes), np.float32), np.zeros(MAX_MODELS, np.float32)
+    logits, odds = np.zeros(MAX_OWN_CLASSES + 1, np.float32), np.zeros((EXPERTS, classes), np.float32)
     return Pool(np.zeros(classes, np.float32), answers, shares, np.zeros(classes, np.uint8), logits, odds)
 
 

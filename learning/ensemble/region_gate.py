@@ -17,7 +17,7 @@ from .region_table import RECORDS, REGIONS, WORST_LOSS, Table, list_members
 FULL_FOCUS = 100
 # What a region's best model must save before it counts, in records wholly lost: at least, and for the root of
 # its count. In a short window some model is always lucky.
-_LEAST_LUCK, _LUCK_PER_ROOT, _LEAST_RECORDS = 0.5, 0.16, 60
+_MIN_LUCK, _LUCK_PER_ROOT, _MIN_RECORDS = 0.5, 0.16, 60
 # The share of the best single model's loss that a feature saves: by chance, and when there is no doubt.
 _CHANCE_SAVING, _SURE_SAVING = 0.1, 0.25
 _SHARPNESS = 3.0
@@ -35,7 +35,7 @@ def _loss_at(table: Table, model: int, places: NDArray[np.int32], count: int) ->
 def find_focus(table: Table, shares: Floats, places: NDArray[np.int32]) -> tuple[int, int]:
     """The feature, as the upper half of its keys, and how much to focus on it, from 0 to FULL_FOCUS."""
     records, overall, overall_loss = wide(table.sizes[RECORDS]), 0, math.inf
-    if records < _LEAST_RECORDS:
+    if records < _MIN_RECORDS:
         return 0, 0
     for place in range(records):
         places[place] = place
@@ -51,9 +51,7 @@ def find_focus(table: Table, shares: Floats, places: NDArray[np.int32]) -> tuple
             feature, saving = table.keys[region] >> 32, 0.0
         count = list_members(table, region, places)
         if count > 3:
-            least = usual = _loss_at(table, overall, places, count) - max(
-                _LEAST_LUCK, _LUCK_PER_ROOT * math.sqrt(count)
-            )
+            least = usual = _loss_at(table, overall, places, count) - max(_MIN_LUCK, _LUCK_PER_ROOT * math.sqrt(count))
             for model in range(len(table.losses) if usual > 0 else 0):
                 if shares[model] > 0:
                     least = min(least, _loss_at(table, model, places, count))

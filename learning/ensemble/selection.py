@@ -13,7 +13,7 @@ from .relevance import MEASURES, NONE, Tallies, count_classes, window_relevance
 
 Floats = NDArray[np.float32]
 GRID = 3  # The kind of a region key, after numbers, categories and words.
-MOST_LABELS = 256  # A table's labels are bytes.
+MAX_LABELS = 256  # A table's labels are bytes.
 # The whole window's part in a score: too small to overturn the regions, but it decides their ties and their silence.
 _TIE_BREAK = 1e-4
 
@@ -32,7 +32,7 @@ class Rules(NamedTuple):
 
 def make_rules(options: LearningOptions, most_keys: int) -> Rules:
     """For records in up to `most_keys` regions."""
-    by_class = [np.zeros(MOST_LABELS, np.int32) for _ in range(3)]
+    by_class = [np.zeros(MAX_LABELS, np.int32) for _ in range(3)]
     return Rules(
         options.voters,
         MEASURES.index(options.relevance),

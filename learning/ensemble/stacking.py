@@ -29,13 +29,13 @@ _INPUTS = {
 }
 VOTE, FOCUSED, PREVIOUS, PRIOR, INPUTS = range(len(MODELS), len(_INPUTS) + 1)
 FIRST_WEIGHTS, *_WAYS = np.array(list(_INPUTS.values()), np.float32).T.copy()
-FIRST_VARIANCE, MOST_WEIGHT = 0.03, 20.0
+FIRST_VARIANCE, MAX_WEIGHT = 0.03, 20.0
 FIRST_COVARIANCE = FIRST_VARIANCE * np.eye(INPUTS) + sum(np.outer(way, way) for way in _WAYS)
 # While classes are even, nothing holds the prior's weight, and a new rare one would then be far too likely.
 FIRST_COVARIANCE[PRIOR, PRIOR] /= 10
 # A memo holds a record's inputs class by class, in sixteenths. A class that was no possible answer has a prior of 0.
 _PARTS, _FLOOR = 16, 0.03
-_FORGETTING, _LEAST_CURVATURE = 2e-6, 0.15
+_FORGETTING, _MIN_CURVATURE = 2e-6, 0.15
 Memo = NDArray[np.int8]
 
 
@@ -83,7 +83,7 @@ def learn_calibration(
         for other in range(len(probabilities)):
             others += probabilities[other] * memo[other * INPUTS + number] * (other != label)
         edge[number] = (memo[label * INPUTS + number] - others / (1 - right)) / _PARTS
-    curvature, spread = max(right * (1 - right), _LEAST_CURVATURE), 0.0
+    curvature, spread = max(right * (1 - right), _MIN_CURVATURE), 0.0
     for number in range(INPUTS):
         total = 0.0
         for other in range(INPUTS):
@@ -92,7 +92,7 @@ def learn_calibration(
         spread += total * edge[number]
     gain = 1 / (1 + curvature * max(spread, 0.0))
     for number in range(INPUTS):
-        weights[number] = min(max(weights[number] + reach[number] * (1 - right) * gain, -MOST_WEIGHT), MOST_WEIGHT)
+        weights[number] = min(max(weights[number] + reach[number] * (1 - right) * gain, -MAX_WEIGHT), MAX_WEIGHT)
         for other in range(INPUTS):
             kept = covariance[number, other] - curvature * gain * reach[number] * reach[other]
             covariance[number, other] = kept + _FORGETTING * (FIRST_VARIANCE * (number == other) - kept)

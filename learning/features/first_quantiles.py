@@ -7,7 +7,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from .hashing import Rows
+from .hashing import HashedBatch
 from .quantiles import NO_SCALES, Sparse, make_scales, new_samples, rank_rows, sample_rows
 
 _SAMPLED_LABELS = 128
@@ -17,7 +17,7 @@ class FirstScales:
     def __init__(self) -> None:
         self.scales, self._samples, self._labels = NO_SCALES, new_samples(), 0
 
-    def rank(self, rows: Rows, labelled: Iterable[int]) -> Sparse:
+    def rank(self, rows: HashedBatch, labelled: Iterable[int]) -> Sparse:
         """The scales are made anew whenever the labels have doubled, so batches make no difference."""
         parts, start = [], 0
         for event in labelled:
@@ -33,9 +33,9 @@ class FirstScales:
         return Sparse(starts, np.concatenate([p.keys for p in parts]), np.concatenate([p.values for p in parts]))
 
 
-def _between(rows: Rows, start: int, end: int) -> Rows:
+def _between(rows: HashedBatch, start: int, end: int) -> HashedBatch:
     part = slice(rows.starts[start], rows.starts[end])
-    return Rows(
+    return HashedBatch(
         rows.starts[start : end + 1] - part.start,
         rows.names[part],
         rows.tokens[part],

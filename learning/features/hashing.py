@@ -15,17 +15,17 @@ from ...errors import RefusedError, quoted
 
 Features = Mapping[str, Any]
 NUMBER, CATEGORY, WORD = 0, 1, 2
-MOST_FEATURES, MOST_WORDS, MOST_NESTING, MOST_NAME_CHARACTERS = 4096, 10_000, 16, 256
+MAX_FEATURES, MAX_WORDS, MAX_NESTING, MAX_NAME_CHARACTERS = 4096, 10_000, 16, 256
 
 # Everything but space and punctuation. \w would cut Indic and Thai words at their vowel signs.
 _WORDS = re.compile(
     r"[^\s!-/:-@\[-`{-~\u00a1-\u00bf\u060c\u061f\u0964\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]+"
 )
 _SPACE = re.compile(r"\S\s+\S")
-_MOST_MEMOS, _MOST_MEMO_CHARACTERS = 50_000, 64
+_MAX_MEMOS, _MAX_MEMO_CHARACTERS = 50_000, 64
 
 
-class Rows(NamedTuple):
+class HashedBatch(NamedTuple):
     """Row i is the entries from `starts[i]` to `starts[i + 1]`."""
 
     starts: NDArray[np.int64]
@@ -54,10 +54,10 @@ def entries(features: Features) -> Iterator[tuple[str, int, str | float]]:
 
 
 def _entries(name: str, value: Any, depth: int) -> Iterator[tuple[str, int, str | float]]:
-    if depth > MOST_NESTING:
-        raise RefusedError("nesting", f"features are nested more than {MOST_NESTING} deep, at {quoted(name)}")
-    if len(name) > MOST_NAME_CHARACTERS:
-        raise RefusedError("features", f"the feature name {quoted(name)} is over {MOST_NAME_CHARACTERS} characters")
+    if depth > MAX_NESTING:
+        raise RefusedError("nesting", f"features are nested more than {MAX_NESTING} deep, at {quoted(name)}")
+    if len(name) > MAX_NAME_CHARACTERS:
+        raise RefusedError("features", f"the feature name {quoted(name)} is over {MAX_NAME_CHARACTERS} characters")
     if isinstance(value, str):
         yield name, CATEGORY, value
         if _SPACE.search(value):
@@ -94,8 +94,8 @@ _words: dict[tuple[str, str], bytes] = {}
 def _remembered(memos: dict[Any, bytes], key: Any, name: str, kind: int, text: str = "") -> bytes:
     if (code := memos.get(key)) is None:
         code = _code(name, kind, text)
-        if len(text) <= _MOST_MEMO_CHARACTERS and not (kind == CATEGORY and _SPACE.search(text)):
-            if len(memos) >= _MOST_MEMOS:
+        if len(text) <= _MAX_MEMO_CHARACTERS and not (kind == CATEGORY and _SPACE.search(text)):
+            if len(memos) >= _MAX_MEMOS:
                 memos.clear()
             memos[key] = code
     return code
@@ -111,7 +111,7 @@ class _Shape(NamedTuple):
 
 
 _shapes: dict[tuple[str, ...], _Shape] = {}
-_MOST_SHAPES, _MOST_SHAPE_CODES_BYTES = 64, 256 << 10
+_MAX_SHAPES, _MAX_SHAPE_CODES_BYTES = 64, 256 << 10
 _NUMBER_TYPES = frozenset((int, float))
 
 
@@ -122,7 +122,7 @@ def _remember_shape(features: Features, codes: bytes) -> None:
         return
     shape = _shapes.get(names := tuple(features))
     if shape is None or shape.numbers(dict(zip(names, names, strict=True))) != tuple(numbers):
-        if len(_shapes) >= _MOST_SHAPES:
+        if len(_shapes) >= _MAX_SHAPES:
             _shapes.clear()
         pick = operator.itemgetter(*categories) if categories else len
         shape = _shapes[names] = _Shape(operator.itemgetter(*numbers), pick, struct.Struct(f"{len(numbers)}d").pack, {})
@@ -130,7 +130,7 @@ def _remember_shape(features: Features, codes: bytes) -> None:
 
 
 class RowBuilder:
-    """Gathers records into `Rows`."""
+    """Gathers records into a `HashedBatch`."""
 
     def __init__(self) -> None:
         self._codes, self._numbers = list[bytes](), list[bytes]()
@@ -154,7 +154,7 @@ class RowBuilder:
     def drop_last(self) -> None:
         del self._codes[-1], self._numbers[-1]
 
-    def build(self) -> Rows:
+    def build(self) -> HashedBatch:
         starts = np.zeros(len(self._codes) + 1, np.int64)
         np.cumsum(np.fromiter(map(len, self._codes), np.int64, len(self._codes)) >> 3, out=starts[1:])
         halves = np.frombuffer(b"".join(self._codes), "<u4").reshape(-1, 2)
@@ -163,7 +163,7 @@ class RowBuilder:
         if not (present := np.isfinite(values)).all():
             starts = np.concatenate(([0], present.cumsum()))[starts]
             halves, kinds, values = halves[present], kinds[present], values[present]
-        return Rows(starts, halves[:, 1] & np.uint32(2**30 - 1), halves[:, 0].copy(), kinds, values)
+        return HashedBatch(starts, halves[:, 1] & np.uint32(2**30 - 1), halves[:, 0].copy(), kinds, values)
 
 
 def _encode_one(features: Features, shape: _Shape | None) -> tuple[bytes, bytes]:
@@ -183,23 +183,23 @@ def _encode_one(features: Features, shape: _Shape | None) -> tuple[bytes, bytes]
                 else:
                     codes.append(_remembered(_numbers, name, name, kind))
                     numbers.append(value)
-                if words > MOST_WORDS:
-                    raise RefusedError("words", f"features hold over {MOST_WORDS} distinct words, at {quoted(name)}")
-                if len(codes) - words > MOST_FEATURES:
+                if words > MAX_WORDS:
+                    raise RefusedError("words", f"features hold over {MAX_WORDS} distinct words, at {quoted(name)}")
+                if len(codes) - words > MAX_FEATURES:
                     raise _too_many_features()
-    if len(codes) - words > MOST_FEATURES:
+    if len(codes) - words > MAX_FEATURES:
         raise _too_many_features()
     joined = b"".join(codes)
-    if len(codes) == len(features) and (shape is None or len(shape.codes) * len(joined) < _MOST_SHAPE_CODES_BYTES):
+    if len(codes) == len(features) and (shape is None or len(shape.codes) * len(joined) < _MAX_SHAPE_CODES_BYTES):
         _remember_shape(features, joined)
     return joined, struct.pack(f"{len(numbers)}d", *numbers)
 
 
 def _too_many_features() -> RefusedError:
-    return RefusedError("features", f"features hold over {MOST_FEATURES} numbers and categories")
+    return RefusedError("features", f"features hold over {MAX_FEATURES} numbers and categories")
 
 
-def encode(records: Iterable[Features]) -> Rows:
+def encode(records: Iterable[Features]) -> HashedBatch:
     builder = RowBuilder()
     for features in records:
         builder.add(features)

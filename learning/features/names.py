@@ -7,8 +7,8 @@ from ..ensemble.region_table import region_key
 from .hashing import NUMBER, Features, entries, name_hash, token_hash
 from .quantiles import SLOPE
 
-MOST_GLOSSARY_BYTES = 128 << 10
-_MOST_REMEMBERED, _SHOWN_CHARACTERS = 50_000, 60
+MAX_GLOSSARY_BYTES = 128 << 10
+_MAX_REMEMBERED, _SHOWN_CHARACTERS = 50_000, 60
 # Lines already worked out. Emptied when full, so invented names cannot fill the memory.
 _lines: dict[int, bytes] = {}
 
@@ -22,7 +22,7 @@ def spell(regions: Iterable[int], features: Features) -> bytes:
     """Lines to add to a glossary, for some regions of a record."""
     keys = [name_key(region) for region in regions]
     if not all(key in _lines for key in keys):
-        if len(_lines) > _MOST_REMEMBERED:
+        if len(_lines) > _MAX_REMEMBERED:
             _lines.clear()
         wanted = set(keys)
         for name, kind, value in entries(features):
@@ -37,7 +37,7 @@ def tidy(glossary: bytes, keys: Container[int]) -> bytes:
     """Keep one line for each of these keys, and past the limit the newest."""
     lines = dict.fromkeys(glossary.splitlines(keepends=True))
     kept = b"".join(line for line in lines if (key := line.partition(b" ")[0]).isdigit() and int(key[:20]) in keys)
-    return kept if len(kept) <= MOST_GLOSSARY_BYTES else kept[-MOST_GLOSSARY_BYTES:].partition(b"\n")[2]
+    return kept if len(kept) <= MAX_GLOSSARY_BYTES else kept[-MAX_GLOSSARY_BYTES:].partition(b"\n")[2]
 
 
 def read(glossary: bytes) -> dict[int, tuple[str, str]]:

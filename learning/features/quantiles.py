@@ -7,14 +7,14 @@ from numpy.typing import NDArray
 
 from ..compiled.sorted_map import Keys, find, lean, wide
 from ..ensemble.region_table import region_key
-from .hashing import NUMBER, WORD, Rows
+from .hashing import NUMBER, WORD, HashedBatch
 from .vocabulary import Vocabulary
 
-MOST_SCALES, SAMPLE, KNOTS = 2048, 256, 32
+MAX_SCALES, SAMPLE, KNOTS = 2048, 256, 32
 # The lower half of a number's own key. Its bins have theirs below this.
 SLOPE = 255
 PAIR = 3  # The kind of a key for two words that are neighbours among a text's distinct ones.
-_LEAST_REPLACEMENT = 0.06
+_MIN_REPLACEMENT = 0.06
 # A feature that is this many values into a run beyond its old range has changed its unit, and starts afresh.
 _STRAYS_OF_A_CHANGE = 64
 SEEN, STRAYS = 0, 1
@@ -28,21 +28,21 @@ class Sparse(NamedTuple):
     values: NDArray[np.float32]
 
 
-class Scales(NamedTuple):
+class Quantiles(NamedTuple):
     keys: Keys
     knots: NDArray[np.float64]  # [feature, KNOTS]: quantiles.
     ranks: NDArray[np.float32]  # The rank of each knot; equal knots share their middle one.
 
 
-NO_SCALES = Scales(np.zeros(0, np.int64), np.zeros((0, KNOTS)), np.zeros((0, KNOTS), np.float32))
+NO_SCALES = Quantiles(np.zeros(0, np.int64), np.zeros((0, KNOTS)), np.zeros((0, KNOTS), np.float32))
 
 
-def entry_keys(rows: Rows) -> Keys:
+def entry_keys(rows: HashedBatch) -> Keys:
     values = np.where(rows.kinds == NUMBER, SLOPE, rows.tokens).astype(np.int64)
     return region_key(rows.kinds.astype(np.int64), rows.names.astype(np.int64), values)
 
 
-def rank_rows(rows: Rows, scales: Scales) -> Sparse:
+def rank_rows(rows: HashedBatch, scales: Quantiles) -> Sparse:
     """Each number's rank, from 0 to 1, and a 1 for each category, word and pair. A number with no scale is missing."""
     size = 2 * len(rows.values)
     starts, keys, values = np.zeros_like(rows.starts), np.empty(size, np.int64), np.empty(size, np.float32)
@@ -124,9 +124,9 @@ def new_samples() -> Vocabulary:
     return Vocabulary(keys, uses, values=np.zeros((0, SAMPLE)), counts=counts, ranges=np.zeros((0, 2)))
 
 
-def sample_rows(samples: Vocabulary, rows: Rows, rng: np.random.Generator) -> None:
+def sample_rows(samples: Vocabulary, rows: HashedBatch, rng: np.random.Generator) -> None:
     keys = entry_keys(rows)
-    samples.note(rows.starts, keys, MOST_SCALES, rows.kinds == NUMBER)
+    samples.note(rows.starts, keys, MAX_SCALES, rows.kinds == NUMBER)
     arrays = samples.arrays
     _sample(
         keys, rows.values, rng.random(len(keys)), samples.keys, arrays["values"], arrays["counts"], arrays["ranges"]
@@ -153,17 +153,17 @@ def _sample(
             if counts[row, STRAYS] >= _STRAYS_OF_A_CHANGE:
                 counts[row, SEEN] = counts[row, STRAYS] = 0
         seen = counts[row, SEEN]
-        place = seen if seen < SAMPLE else int(draws[entry] * min(seen + 1, SAMPLE / _LEAST_REPLACEMENT))
+        place = seen if seen < SAMPLE else int(draws[entry] * min(seen + 1, SAMPLE / _MIN_REPLACEMENT))
         # A run of strays stays out, or it would stretch the range that is to find it.
         if place < SAMPLE and counts[row, STRAYS] < _STRAYS_OF_A_CHANGE // 8:
             values[row, place] = numbers[entry]
         counts[row, SEEN] = min(seen + 1, 1 << 20)
 
 
-def make_scales(samples: Vocabulary) -> Scales:
+def make_scales(samples: Vocabulary) -> Quantiles:
     sizes = np.maximum(np.minimum(samples.arrays["counts"][:, SEEN], SAMPLE), 1)
     ordered = np.sort(np.where(np.arange(SAMPLE) < sizes[:, None], samples.arrays["values"], np.inf))
-    scales = Scales(samples.keys, np.empty((len(sizes), KNOTS)), np.empty((len(sizes), KNOTS), np.float32))
+    scales = Quantiles(samples.keys, np.empty((len(sizes), KNOTS)), np.empty((len(sizes), KNOTS), np.float32))
     _place_knots(ordered, sizes, scales.knots, scales.ranks)
     samples.arrays["ranges"] = scales.knots[:, :: KNOTS - 1].copy()
     return scales

@@ -16,17 +16,17 @@ BUCKETS = 4096
 DISSENT, CHANGE, EDGES = BUCKETS, BUCKETS + 1, BUCKETS + 2
 _HORIZON_LABELS = 20_000
 # A device may give three times an even share of the labels, or a tenth of them, and a few more.
-_TIMES_EVEN, _LEAST_SHARE, _SLACK_LABELS = 3, 0.1, 50
+_TIMES_EVEN, _MIN_SHARE, _SLACK_LABELS = 3, 0.1, 50
 _EDGE_DECAY, _LYING_EDGE = 0.98, -15.0
 # When more of the labels than this go against the fleet's model, it is the model that is wrong.
-_MOST_DISSENT, _DISSENT_RATE = 0.25, 0.005
+_MAX_DISSENT, _DISSENT_RATE = 0.25, 0.005
 _CHANGE_SLACK, _CHANGE_ALARM = 0.03, 60.0
 
 
 def within_share(taken: Floats, buckets: NDArray[np.int64]) -> list[bool]:
     """Which labels to take, blind to their class. `taken` counts those of each bucket, fading as more are offered."""
     taken *= np.float32(math.exp(-len(buckets) / _HORIZON_LABELS))
-    share = max(_LEAST_SHARE, _TIMES_EVEN / max(1, np.count_nonzero(taken > 0.5)))
+    share = max(_MIN_SHARE, _TIMES_EVEN / max(1, np.count_nonzero(taken > 0.5)))
     total, counts = float(taken.sum()), dict(zip(buckets.tolist(), taken[buckets].tolist(), strict=True))
     verdicts = []
     for bucket in buckets.tolist():
@@ -47,7 +47,7 @@ def believes(edges: Floats, bucket: int, predicted: float, prior: float) -> bool
     edges[bucket] = _EDGE_DECAY * edges[bucket] + edge
     dissents = edges[bucket] < _LYING_EDGE
     edges[DISSENT] += _DISSENT_RATE * (dissents - edges[DISSENT])
-    believed = not dissents or edges[DISSENT] > _MOST_DISSENT
+    believed = not dissents or edges[DISSENT] > _MAX_DISSENT
     if believed:
         edges[CHANGE] = max(0.0, edges[CHANGE] - edge - _CHANGE_SLACK)
     return believed

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..ensemble.pool import BORROWED, CENTROIDS, FOREST, UNKNOWN
 from ..ensemble.stacking import FIRST_WEIGHTS
-from ..features.hashing import Rows
+from ..features.hashing import HashedBatch
 from ..features.quantiles import Sparse
 from ..models.fleet_linear import POOLED
 from ..models.softmax import Floats
@@ -16,7 +16,7 @@ from .peers import Peers
 from .snapshots import PeerModel, Shared
 
 # However many partitions publish, a partition looks at this many peers.
-MOST_PEERS = 64
+MAX_PEERS = 64
 
 
 class Borrowing:
@@ -36,7 +36,7 @@ class Borrowing:
         self.peer_models = _choose_peers(shared, partition) if options.uses("peer") else []
         self.peers = _locate_peers(self.peer_models, classes)
 
-    def predict(self, rows: Rows, inputs: Sparse) -> Floats:
+    def predict(self, rows: HashedBatch, inputs: Sparse) -> Floats:
         """[record, model, class]"""
         fleet, forest, uses = self.shared.fleet, self.shared.forest, self._options.uses
         borrowed = np.full((rows.size, BORROWED, self.classes), UNKNOWN, np.float32)
@@ -60,8 +60,8 @@ def _columns(names: list[str], classes: Classes) -> tuple[list[int] | slice, lis
 
 def _choose_peers(shared: Shared, partition: int) -> list[PeerModel]:
     slots = sorted(shared.peers)
-    if len(slots) > MOST_PEERS:
-        slots = sorted(slots, key=lambda slot: hash((device_id(slot), partition)))[:MOST_PEERS]
+    if len(slots) > MAX_PEERS:
+        slots = sorted(slots, key=lambda slot: hash((device_id(slot), partition)))[:MAX_PEERS]
     by_id = {shared.peers[slot].id: shared.peers[slot] for slot in slots}
     return [by_id[key] for key in sorted(by_id)]
 

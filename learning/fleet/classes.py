@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from ...errors import RefusedError, quoted
 
-MOST_CLASSES = 250
+MAX_CLASSES = 250
 # Classes that only one device uses. A device that is alone may have half of all.
-MOST_CLASSES_OF_ONE_DEVICE, _CLASSES_OF_A_LONE_DEVICE = 16, 128
+MAX_CLASSES_OF_ONE_DEVICE, _CLASSES_OF_A_LONE_DEVICE = 16, 128
 # Past these, a new label becomes a class only when it comes again, which an order number never does.
 _UNREPEATED_OF_ONE_DEVICE, _UNREPEATED = 8, 32
-MOST_DEFERRED_OF_ONE_DEVICE, _MOST_DEFERRED = 64, 1024
+MAX_DEFERRED_OF_ONE_DEVICE, _MAX_DEFERRED = 64, 1024
 _DEFERRED_OF_A_SUSPECT = 32
 SHARED = 0
 
@@ -36,7 +36,7 @@ class Classes:
     def admit(self, device: str, label: str) -> int:
         """The label's class, or -1 if it must come once more to be one. Raises RefusedError past a limit."""
         number = self.numbers.get(label)
-        crowded = len(self.devices) * MOST_CLASSES_OF_ONE_DEVICE >= _CLASSES_OF_A_LONE_DEVICE
+        crowded = len(self.devices) * MAX_CLASSES_OF_ONE_DEVICE >= _CLASSES_OF_A_LONE_DEVICE
         if number is not None and self.owners[number] == SHARED and crowded:
             return number
         sender = device_id(device)
@@ -51,8 +51,8 @@ class Classes:
         return number
 
     def _introduce(self, sender: int, device: str, label: str) -> int:
-        if len(self.names) >= MOST_CLASSES:
-            raise RefusedError("classes", f"label {quoted(label)} is past the limit of {MOST_CLASSES} classes")
+        if len(self.names) >= MAX_CLASSES:
+            raise RefusedError("classes", f"label {quoted(label)} is past the limit of {MAX_CLASSES} classes")
         key = device_id(label)
         first_sender = self.deferred.get(key)
         owned = [repeated for owner, repeated in zip(self.owners, self.repeated, strict=True) if owner == sender]
@@ -64,17 +64,17 @@ class Classes:
             return self._append(label, sender if first_sender == sender else SHARED, True)
         if owned.count(False) < _UNREPEATED_OF_ONE_DEVICE and self.repeated.count(False) < _UNREPEATED:
             return self._append(label, sender, False)
-        if self._deferred_of(sender) >= MOST_DEFERRED_OF_ONE_DEVICE:
-            reason = f"{quoted(device)} has sent over {MOST_DEFERRED_OF_ONE_DEVICE} labels that never came again"
+        if self._deferred_of(sender) >= MAX_DEFERRED_OF_ONE_DEVICE:
+            reason = f"{quoted(device)} has sent over {MAX_DEFERRED_OF_ONE_DEVICE} labels that never came again"
             raise RefusedError("classes", f"label {quoted(label)} would be a new class, but {reason}")
-        if len(self.deferred) >= _MOST_DEFERRED:
+        if len(self.deferred) >= _MAX_DEFERRED:
             del self.deferred[next(iter(self.deferred))]
         self.deferred[key] = sender
         return -1
 
     def adopt(self, label: str) -> int:
         """The number of a class that the fleet knows, or -1 if there is no room for it."""
-        if label not in self.numbers and len(self.names) < MOST_CLASSES:
+        if label not in self.numbers and len(self.names) < MAX_CLASSES:
             self._append(label, SHARED, True)
         return self.numbers.get(label, -1)
 
@@ -96,7 +96,7 @@ class Classes:
         return self.numbers[label]
 
     def _allowance(self) -> int:
-        return max(MOST_CLASSES_OF_ONE_DEVICE, _CLASSES_OF_A_LONE_DEVICE // max(1, len(self.devices)))
+        return max(MAX_CLASSES_OF_ONE_DEVICE, _CLASSES_OF_A_LONE_DEVICE // max(1, len(self.devices)))
 
     def _deferred_of(self, sender: int) -> int:
         return list(self.deferred.values()).count(sender)

@@ -12,7 +12,7 @@ from ...errors import RefusedError
 from ..compiled.sorted_map import Keys, lean, wide
 from ..ensemble.stacking import FIRST_COVARIANCE, FIRST_WEIGHTS, INPUTS, covariance_granted, learn_calibration
 from ..features.encoding import make_inputs
-from ..features.hashing import Features, RowBuilder, Rows
+from ..features.hashing import Features, HashedBatch, RowBuilder
 from ..features.quantiles import NO_SCALES, Sparse, make_scales, new_samples, rank_rows, sample_rows
 from ..features.vocabulary import rows_of
 from ..models.fleet_linear import (
@@ -31,26 +31,26 @@ from ..models.fleet_linear import (
 )
 from ..models.lda import Moments, follow_inputs, learn_moments, new_moments, solve
 from ..models.prototypes import (
-    MOST_CENTROIDS,
+    MAX_CENTROIDS,
     Centroids,
     follow_numbers,
     learn_centroids,
     new_centroids,
     publish_centroids,
 )
-from ..models.softmax import CERTAINTY, MOST_DIMENSIONS, Floats, find_rows
+from ..models.softmax import CERTAINTY, MAX_DIMENSIONS, Floats, find_rows
 from ..options import LearningOptions
 from .admission import BUCKETS, EDGES, believes, has_changed, within_share
-from .classes import MOST_CLASSES, Classes, device_id
+from .classes import MAX_CLASSES, Classes, device_id
 from .snapshots import FleetSnapshot
 
 # A hint is each expert's share of the example in 255ths, its class's row in the memo, and the memo.
 HINT_HEAD = EXPERTS + 1
-MOST_HINT_BYTES = HINT_HEAD + MOST_CLASSES * INPUTS
-_SLICE_EXAMPLES, _LEAST_SHARE = 256, 0.02
+MAX_HINT_BYTES = HINT_HEAD + MAX_CLASSES * INPUTS
+_SLICE_EXAMPLES, _MIN_SHARE = 256, 0.02
 # Counts fade over this many labels. Those of the classes fade more slowly, for the sake of the rare ones.
 _HORIZON_LABELS, _CLASS_FADING, _KEPT_AFTER_CHANGE_LABELS = 20_000, 0.4, 100
-_SCRATCH_WIDTH = max(MOST_CLASSES, MOST_CENTROIDS, MOST_DIMENSIONS)
+_SCRATCH_WIDTH = max(MAX_CLASSES, MAX_CENTROIDS, MAX_DIMENSIONS)
 
 
 class Example(NamedTuple):
@@ -110,7 +110,7 @@ class FleetLearner:
         except RefusedError:
             return -1
 
-    def _train(self, examples: list[Example], rows: Rows, labels: Keys, buckets: Keys) -> NDArray[np.bool_]:
+    def _train(self, examples: list[Example], rows: HashedBatch, labels: Keys, buckets: Keys) -> NDArray[np.bool_]:
         self.covariance += covariance_granted(self.learned + len(examples)) - covariance_granted(self.learned)
         self.learned += len(examples)
         inputs = self._make_room(rows)
@@ -133,7 +133,7 @@ class FleetLearner:
             shares,
             models,
             self.edges,
-            np.empty(len(inputs.keys) + MOST_DIMENSIONS, np.int64),
+            np.empty(len(inputs.keys) + MAX_DIMENSIONS, np.int64),
             scratch,
             believed,
         )
@@ -142,7 +142,7 @@ class FleetLearner:
             self._reopen()
         return believed
 
-    def _make_room(self, rows: Rows) -> Sparse:
+    def _make_room(self, rows: HashedBatch) -> Sparse:
         """Follow the features and classes that these rows bring, and return their inputs."""
         classes = len(self.classes.names)
         self.counts = np.append(self.counts, np.zeros(classes - len(self.counts), np.float32))
@@ -201,7 +201,7 @@ def _learn_models(
         find_rows(known, len(known), keys, rows)
         for model in range(STEPPED):
             share = 1.0 if model == LINEAR else float(shares[example, model - FIRST_EXPERT])
-            if share > _LEAST_SHARE:
+            if share > _MIN_SHARE:
                 predict_stepped(cells, model, rows, values, counts, answer)
                 if model == LINEAR:
                     believed[example] = believes(edges, buckets[example], answer[label], (counts[label] + 1) / total)
@@ -211,7 +211,7 @@ def _learn_models(
         if believed[example]:
             counts[label] += 1
             total += 1
-            learn_centroids(centroids, keys, values, label, len(counts), scratch[1], scratch[2, :MOST_CENTROIDS])
+            learn_centroids(centroids, keys, values, label, len(counts), scratch[1], scratch[2, :MAX_CENTROIDS])
             learn_moments(moments, keys, values, label, rows, scratch[1])
 
 
@@ -222,6 +222,6 @@ def _learn_answers(
     for example in range(len(starts) - 1):
         start = starts[example] + HINT_HEAD
         classes, label = (starts[example + 1] - start) // INPUTS, wide(hints[start - 1]) & 255
-        if label < classes <= MOST_CLASSES:
+        if label < classes <= MAX_CLASSES:
             memo = hints[start : start + classes * INPUTS]
             learn_calibration(weights, covariance, memo, label, scratch[0, :classes], scratch[1:])

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiled.sorted_map import Keys
-from ..features.quantiles import Scales, Sparse
+from ..features.quantiles import Quantiles, Sparse
 from ..models.fleet_linear import POOLED, predict_pooled
 from ..models.forest import Forest
 from ..models.prototypes import Centroids, predict_centroids
@@ -22,7 +22,7 @@ class FleetSnapshot:
 
     classes: list[str]
     counts: Floats  # 0 for a class that is kept from other devices.
-    scales: Scales
+    scales: Quantiles
     keys: Keys
     weights: NDArray[np.int16]  # [key, pooled model, class]
     centroids: Centroids

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..features.hashing import CATEGORY, NUMBER, WORD, Rows, encode
+from ..features.hashing import CATEGORY, NUMBER, WORD, HashedBatch, encode
 from ..models.forest.columns import commonest, most_telling
 
 BINS, NUMBER_BINS = 32, 10
-MOST_NAMES, MOST_TAGS = 256, 64
-MOST_CELL_CHARACTERS = 2000
+MAX_NAMES, MAX_TAGS = 256, 64
+MAX_CELL_CHARACTERS = 2000
 _FAR = 1e5
 
 
@@ -49,25 +49,25 @@ def _fills_a_tenth(
 
 def of_cells(cells: Iterable[object], labels: NDArray[np.int32]) -> list[Attribute]:
     """Of a table's column, whose cells mean what a feature's value does in a message."""
-    return of_rows(encode({"": cell[:MOST_CELL_CHARACTERS] if type(cell) is str else cell} for cell in cells), labels)
+    return of_rows(encode({"": cell[:MAX_CELL_CHARACTERS] if type(cell) is str else cell} for cell in cells), labels)
 
 
-def of_rows(rows: Rows, labels: NDArray[np.int32]) -> list[Attribute]:
+def of_rows(rows: HashedBatch, labels: NDArray[np.int32]) -> list[Attribute]:
     """One attribute for each common number and category, and one for each of the most telling words and tags."""
     row_of = np.repeat(np.arange(rows.size), np.diff(rows.starts))
     attributes, tags = [], [np.flatnonzero(rows.kinds == WORD)]
-    for entries in commonest(rows.names, np.flatnonzero(rows.kinds == NUMBER), MOST_NAMES):
+    for entries in commonest(rows.names, np.flatnonzero(rows.kinds == NUMBER), MAX_NAMES):
         values = np.full(rows.size, np.nan)
         values[row_of[entries]] = rows.values[entries]
         attributes.append(of_numbers(values))
-    for entries in commonest(rows.names, np.flatnonzero(rows.kinds == CATEGORY), MOST_NAMES):
+    for entries in commonest(rows.names, np.flatnonzero(rows.kinds == CATEGORY), MAX_NAMES):
         if (np.diff(row_of[entries]) == 0).any():
             tags.append(entries)
         else:
             attributes.append(_of_categories(rows.tokens[entries], row_of[entries], rows.size))
     if len(entries := np.concatenate(tags)):
         tokens, holders = rows.tokens[entries], row_of[entries]
-        chosen = most_telling(tokens, labels[holders], np.bincount(labels), MOST_TAGS)
+        chosen = most_telling(tokens, labels[holders], np.bincount(labels), MAX_TAGS)
         wanted = np.isin(tokens, chosen)
         tokens, holders = tokens[wanted], holders[wanted]
         for token in chosen:

@@ -10,14 +10,14 @@ import numpy as np
 from ..features.hashing import Features, encode
 from .attributes import of_rows
 from .sampling import KEPT, STEPS, numbered, target_rows, undersample
-from .training_set import MOST_CLASSES
+from .training_set import MAX_CLASSES
 
-LEAST_CHUNK_ROWS, MOST_CHUNK_ROWS, MOST_CHUNK_BYTES, MOST_RECORD_BYTES = 20, 3000, 512 << 10, 256 << 10
-CARRY_ROWS, MOST_CARRY_BYTES, MOST_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000
+MIN_CHUNK_ROWS, MAX_CHUNK_ROWS, MAX_CHUNK_BYTES, MAX_RECORD_BYTES = 20, 3000, 512 << 10, 256 << 10
+CARRY_ROWS, MAX_CARRY_BYTES, MAX_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000
 # For each row that a chunk may hold: a young fleet's chunk waits 10 seconds, and an old one's 25 minutes.
 PATIENCE_MS = 500
 # Of a class far over the target, IUSDS examines a random part, which bounds its time for each label.
-_EXAMINED_TARGETS, _LEAST_EXAMINED_ROWS = 3, 500
+_EXAMINED_TARGETS, _MIN_EXAMINED_ROWS = 3, 500
 
 
 class Record(NamedTuple):
@@ -43,7 +43,7 @@ class Chunker:
 
     seen: int = 0
     chunks: int = 0
-    capacity: int = LEAST_CHUNK_ROWS
+    capacity: int = MIN_CHUNK_ROWS
     opened_ms: int = -1
     stands_for: Counter[str] = field(default_factory=Counter)
     fresh: list[Record] = field(default_factory=list)
@@ -58,14 +58,14 @@ class Chunker:
 
     def add(self, features: Features, label: str, size_bytes: int) -> Chunk | None:
         """Take one record, and give the chunk if that filled it."""
-        if label not in self.stands_for and len(self.stands_for) >= MOST_CLASSES:
+        if label not in self.stands_for and len(self.stands_for) >= MAX_CLASSES:
             return None
         self.stands_for[label] += 1
-        if size_bytes <= MOST_RECORD_BYTES:
+        if size_bytes <= MAX_RECORD_BYTES:
             self.fresh.append(Record(self.seen, label, features, size_bytes))
             self._fresh_bytes += size_bytes
         self.seen += 1
-        full = len(self.fresh) >= self.capacity or self._fresh_bytes >= MOST_CHUNK_BYTES
+        full = len(self.fresh) >= self.capacity or self._fresh_bytes >= MAX_CHUNK_BYTES
         return self._close(least_rows=0) if full else None
 
     def tick(self, now_ms: int) -> Chunk | None:
@@ -94,7 +94,7 @@ class Chunker:
     def _topped_up(self, groups: dict[str, list[Record]], least_rows: int) -> tuple[dict[str, list[Record]], int]:
         """Each class's fresh records, and as many carried ones as can stay; and the target."""
         largest = max(least_rows, *map(len, groups.values()))
-        labels = sorted([*groups, *sorted(self.carry.keys() - groups.keys())][:MOST_CLASSES])
+        labels = sorted([*groups, *sorted(self.carry.keys() - groups.keys())][:MAX_CLASSES])
         pools = {label: (self.carry.get(label, []) + groups.get(label, []))[-largest:] for label in labels}
         pools = {label: pool for label, pool in pools.items() if pool}
         target = target_rows([len(pool) for pool in pools.values()])
@@ -102,21 +102,21 @@ class Chunker:
 
     def _next_capacity(self, groups: dict[str, list[Record]], target: int) -> int:
         """A tenth of the stream so far, so that a young fleet soon has a model."""
-        capacity = min(self.seen // 10, MOST_CHUNK_ROWS)
+        capacity = min(self.seen // 10, MAX_CHUNK_ROWS)
         # One very rare class holds the target down. Shorter chunks then let the second commonest keep half its rows.
         second = sorted([0, *map(len, groups.values())])[-2]
         if 2 * second > target:
             capacity = min(capacity, len(self.fresh) * 2 * target // second)
-        return max(capacity, LEAST_CHUNK_ROWS)
+        return max(capacity, MIN_CHUNK_ROWS)
 
     def _carry_over(self, groups: dict[str, list[Record]]) -> None:
         for label, records in groups.items():
             if records:
                 self.carry[label] = (self.carry.get(label, []) + records)[-CARRY_ROWS:]
-        pools = sorted(self.carry.items(), key=lambda pool: pool[1][-1].serial)[-MOST_CLASSES:]
-        self.carry, oldest = {}, self.seen - MOST_CARRY_AGE_LABELS
+        pools = sorted(self.carry.items(), key=lambda pool: pool[1][-1].serial)[-MAX_CLASSES:]
+        self.carry, oldest = {}, self.seen - MAX_CARRY_AGE_LABELS
         for label, records in pools:
-            room_bytes, kept = min(MOST_CHUNK_BYTES, MOST_CARRY_BYTES // len(pools)), 0
+            room_bytes, kept = min(MAX_CHUNK_BYTES, MAX_CARRY_BYTES // len(pools)), 0
             for record in reversed(records):
                 room_bytes -= record.size_bytes
                 if room_bytes < 0 or record.serial < oldest:
@@ -131,7 +131,7 @@ def _balanced(
 ) -> tuple[list[Record], dict[str, int], list[Record]]:
     """The records that stay, how many each step removed, and those to hold out."""
     groups = list(working.values())
-    size, examined = sum(map(len, groups)), max(_EXAMINED_TARGETS * target, _LEAST_EXAMINED_ROWS)
+    size, examined = sum(map(len, groups)), max(_EXAMINED_TARGETS * target, _MIN_EXAMINED_ROWS)
     records = [group[at] for group in groups for at in rng.permutation(len(group))[:examined].tolist()]
     records.sort(key=lambda record: record.serial)
     if max(map(len, groups)) <= target:

@@ -13,9 +13,9 @@ from .selection import strong_features
 
 CLEANING_STEPS = ("noise", "outliers", "weak_ranges")
 STEPS: tuple[str, ...] = (*CLEANING_STEPS, "random")
-KEPT, RATIO, MOST_TABLE_CLASSES = -1, 1.2, 1000
+KEPT, RATIO, MAX_TABLE_CLASSES = -1, 1.2, 1000
 # Cleaning takes no more of a class than this, since it removes the very rows that show where the class ends.
-_MOST_CLEANED_SHARE = 0.1
+_MAX_CLEANED_SHARE = 0.1
 
 
 class Sample(NamedTuple):
@@ -36,9 +36,9 @@ def numbered(labels: Iterable[Hashable]) -> tuple[list[Hashable], NDArray[np.int
     numbers = np.fromiter((places.setdefault(label, len(places)) for label in labels), np.int32)
     if len(places) < 2:
         raise RefusedError("classes", f"balancing needs two classes or more, and the labels have {len(places)}")
-    if len(places) > MOST_TABLE_CLASSES:
+    if len(places) > MAX_TABLE_CLASSES:
         raise RefusedError(
-            "classes", f"the labels have {len(places):,} classes, over the limit of {MOST_TABLE_CLASSES:,}"
+            "classes", f"the labels have {len(places):,} classes, over the limit of {MAX_TABLE_CLASSES:,}"
         )
     return list(places), numbers
 
@@ -69,7 +69,7 @@ def undersample(
     members = [np.flatnonzero(labels == label) for label in np.flatnonzero(sizes > target)]
     faults = _faults(attributes, order, labels, members, steps)
     for rows in members:
-        budget = min(len(rows) - target, int(len(rows) * _MOST_CLEANED_SHARE))
+        budget = min(len(rows) - target, int(len(rows) * _MAX_CLEANED_SHARE))
         for step, fault in faults.items():
             worst = np.argsort(-fault[rows], kind="stable")[:budget]
             worst = worst[fault[rows[worst]] > 0]

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from ..compiled.jit import kernel
 from .attributes import BINS
 
-MOST_STRONG = 32
+MAX_STRONG = 32
 
 
 def strong_features(bins: NDArray[np.uint8], labels: NDArray[np.int32]) -> list[int]:
@@ -17,7 +17,7 @@ def strong_features(bins: NDArray[np.uint8], labels: NDArray[np.int32]) -> list[
     relevances = symmetric_uncertainties(bins, entropies, labels)
     strong, overlaps = list[int](), np.zeros(len(bins))
     merit, relevance, overlap = 0.0, 0.0, 0.0
-    while len(strong) < min(len(bins), MOST_STRONG):
+    while len(strong) < min(len(bins), MAX_STRONG):
         # Rounding makes ties of merits that differ only by the order of a sum, and a tie goes to the first.
         merits = ((relevance + relevances) / np.sqrt(len(strong) + 1 + 2 * (overlap + overlaps))).round(9)
         merits[strong] = 0

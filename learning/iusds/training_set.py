@@ -7,17 +7,17 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..features.hashing import Rows
+from ..features.hashing import HashedBatch
 
-HISTORY_ROWS, MOST_PIECES, MOST_ENTRIES, MOST_CLASSES = 4000, 256, 2_000_000, 256
-MOST_PIECE_ENTRIES = 300_000
+HISTORY_ROWS, MAX_PIECES, MAX_ENTRIES, MAX_CLASSES = 4000, 256, 2_000_000, 256
+MAX_PIECE_ENTRIES = 300_000
 _SMALL_PIECE_LABELS, _SMALL_PIECE_ENTRIES = 250, 30_000
 
 
 class Piece(NamedTuple):
     """One chunk or several. `labels` index the keys of `stands_for`."""
 
-    rows: Rows
+    rows: HashedBatch
     serials: NDArray[np.int64]
     labels: NDArray[np.int32]
     held_out: NDArray[np.bool_]
@@ -28,7 +28,7 @@ class Piece(NamedTuple):
         starts = np.concatenate(([0], sizes.cumsum()))
         entries = np.repeat(self.rows.starts[places] - starts[:-1], sizes) + np.arange(starts[-1])
         _, names, tokens, kinds, values = self.rows
-        rows = Rows(starts, names[entries], tokens[entries], kinds[entries], values[entries])
+        rows = HashedBatch(starts, names[entries], tokens[entries], kinds[entries], values[entries])
         return Piece(rows, self.serials[places], self.labels[places], self.held_out[places], self.stands_for)
 
 
@@ -40,7 +40,7 @@ def join(pieces: Sequence[Piece]) -> Piece:
     places = {label: place for place, label in enumerate(stands_for)}
     labels = [np.array([places[label] for label in piece.stands_for], np.int32)[piece.labels] for piece in pieces]
     starts = np.concatenate([[0], *(np.diff(piece.rows.starts) for piece in pieces)]).cumsum()
-    rows = Rows(starts, *map(np.concatenate, zip(*(piece.rows[1:] for piece in pieces), strict=True)))
+    rows = HashedBatch(starts, *map(np.concatenate, zip(*(piece.rows[1:] for piece in pieces), strict=True)))
     serials = np.concatenate([piece.serials for piece in pieces])
     held_out = np.concatenate([piece.held_out for piece in pieces])
     whole = Piece(rows, serials, np.concatenate(labels), held_out, dict(stands_for))
@@ -50,20 +50,20 @@ def join(pieces: Sequence[Piece]) -> Piece:
 def extended(history: dict[int, Piece], piece: Piece) -> dict[int, Piece]:
     """A history, its pieces numbered from the oldest up, with one more chunk and without what that pushes out."""
     history, number = dict(history), max(history, default=-1)
-    if len(piece.rows.tokens) > MOST_PIECE_ENTRIES:
+    if len(piece.rows.tokens) > MAX_PIECE_ENTRIES:
         shuffled = np.random.default_rng(number + 1).permutation(piece.rows.size)
-        piece = piece.take(np.sort(shuffled[np.diff(piece.rows.starts)[shuffled].cumsum() <= MOST_PIECE_ENTRIES]))
+        piece = piece.take(np.sort(shuffled[np.diff(piece.rows.starts)[shuffled].cumsum() <= MAX_PIECE_ENTRIES]))
     # A trickle of labels makes many chunks that are almost alike. Apart, they would crowd out all that is older.
     if history and _can_absorb(history[number], piece):
         history[number] = join([history[number], piece])
     else:
         history[number + 1] = piece
-    newest = list(history.values())[::-1][:MOST_PIECES]
+    newest = list(history.values())[::-1][:MAX_PIECES]
     serials, entries, classes, kept = set[int](), 0, set[str](), 0
     for each in newest:
         entries += len(each.rows.tokens)
         classes.update(each.stands_for)
-        if len(serials) >= HISTORY_ROWS or entries > MOST_ENTRIES or len(classes) > MOST_CLASSES:
+        if len(serials) >= HISTORY_ROWS or entries > MAX_ENTRIES or len(classes) > MAX_CLASSES:
             break
         serials.update(each.serials.tolist())
         kept += 1
@@ -75,6 +75,6 @@ def _can_absorb(last: Piece, piece: Piece) -> bool:
         sum(last.stands_for.values()) < _SMALL_PIECE_LABELS
         and last.rows.size < HISTORY_ROWS
         and len(last.rows.tokens) < _SMALL_PIECE_ENTRIES
-        and len(last.rows.tokens) + len(piece.rows.tokens) <= MOST_PIECE_ENTRIES
-        and len(last.stands_for | piece.stands_for) <= MOST_CLASSES
+        and len(last.rows.tokens) + len(piece.rows.tokens) <= MAX_PIECE_ENTRIES
+        and len(last.stands_for | piece.stands_for) <= MAX_CLASSES
     )

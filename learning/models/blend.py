@@ -8,7 +8,7 @@ from ..compiled.memory import inner
 from .fleet_linear import EXPERTS
 from .softmax import Floats, softmax
 
-MOST_BLEND_WEIGHT = 30.0
+MAX_BLEND_WEIGHT = 30.0
 _VARIANCE, _KEPT, _FLOOR = 0.2, 0.98, 0.03
 
 
@@ -40,4 +40,4 @@ def learn_blend(weights: Floats, odds: Floats, answer: Floats, label: int, edges
     step = _VARIANCE * wrong / (1 + max(wrong * (1 - wrong), 0.05) * spread)
     for expert in range(EXPERTS):
         weight = _KEPT * weights[expert] + step * edges[expert]
-        weights[expert] = min(max(weight, -MOST_BLEND_WEIGHT), MOST_BLEND_WEIGHT)
+        weights[expert] = min(max(weight, -MAX_BLEND_WEIGHT), MAX_BLEND_WEIGHT)

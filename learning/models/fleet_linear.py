@@ -13,14 +13,14 @@ from ..features.encoding import BIAS_KEY
 from ..features.hashing import NUMBER, WORD
 from ..features.quantiles import SLOPE, Sparse
 from ..features.vocabulary import Vocabulary
-from .softmax import MOST_WEIGHT, WEIGHT, Floats, kalman_step, softmax, sum_logits
+from .softmax import MAX_WEIGHT, WEIGHT, Floats, kalman_step, softmax, sum_logits
 
 EXPERTS = 8
 # The first STEPPED models learn by steps, and count tokens for Bayes.
 LINEAR, FIRST_EXPERT, STEPPED = 0, 1, 1 + EXPERTS
 DISCRIMINANT, BAYES, POOLED = STEPPED, STEPPED + 1, STEPPED + 2
 # Inputs times classes times models, so that a snapshot fits in a message.
-MOST_WEIGHTS, MOST_INPUTS = 2_400_000, 65_536
+MAX_WEIGHTS, MAX_INPUTS = 2_400_000, 65_536
 UNIT = 1024  # A published weight is a 16-bit count of these parts.
 VARIANCE, EXPERT_VARIANCE = 0.1, 0.5
 _DRIFT, _EXPERT_DRIFT = 0.00005, 0.002
@@ -38,7 +38,7 @@ def new_inputs() -> Vocabulary:
 
 
 def make_room(vocabulary: Vocabulary, inputs: Sparse, classes: int) -> None:
-    vocabulary.note(inputs.starts, inputs.keys, min(MOST_INPUTS, MOST_WEIGHTS // (POOLED * classes)))
+    vocabulary.note(inputs.starts, inputs.keys, min(MAX_INPUTS, MAX_WEIGHTS // (POOLED * classes)))
     arrays = vocabulary.arrays
     if more := classes - arrays["counts"].shape[2]:
         arrays["cells"] = np.pad(arrays["cells"], ((0, 0), (0, 0), (0, more), (0, 0)))
@@ -111,7 +111,7 @@ def _publish_weights(
             for label in range(scales.shape[1]):
                 weight = float(cells[row, model, label, WEIGHT])
                 count = counts[row, model, label] + background * (model == LINEAR)
-                evidence = min(math.log1p(count * scales[model, label]), MOST_WEIGHT) if count > 0 else 0.0
+                evidence = min(math.log1p(count * scales[model, label]), MAX_WEIGHT) if count > 0 else 0.0
                 if model == LINEAR:
                     weights[row, BAYES, label] = int(evidence * UNIT + 0.5)
                 elif keys[row] >> 60 >= WORD:

@@ -15,10 +15,10 @@ from ..features.encoding import BIAS, BIAS_KEY, CATEGORY_SIZE, SLOPE_SIZE
 from ..features.hashing import CATEGORY, NUMBER
 from ..features.quantiles import SLOPE
 from ..features.vocabulary import Vocabulary, rows_of, take_rows
-from .softmax import MOST_DIMENSIONS, MOST_WEIGHT, Floats
+from .softmax import MAX_DIMENSIONS, MAX_WEIGHT, Floats
 
 Doubles = NDArray[np.float64]
-_LEAST_SHARE, _LEAST_CATEGORY_RECORDS = 0.02, 3
+_MIN_SHARE, _MIN_CATEGORY_RECORDS = 0.02, 3
 # The covariance leans on the identity as if on a record for each dimension and a few more, and always a little.
 _LEAN_RECORDS, _RIDGE = 5.0, 0.02
 # Gives an even category the variance of a number.
@@ -39,10 +39,10 @@ def new_moments() -> Moments:
 def follow_inputs(moments: Moments, inputs: Vocabulary, learned: int, classes: int) -> Moments:
     """Take as dimensions what records commonly have. A new one counts as having been 0."""
     kinds, everywhere = inputs.keys >> 60, inputs.uses[0]  # The bias is first, and in every record.
-    least = np.where(kinds == CATEGORY, max(_LEAST_SHARE, _LEAST_CATEGORY_RECORDS / learned), _LEAST_SHARE)
+    least = np.where(kinds == CATEGORY, max(_MIN_SHARE, _MIN_CATEGORY_RECORDS / learned), _MIN_SHARE)
     numbers = (kinds == NUMBER) & (inputs.keys & SLOPE == SLOPE) & (inputs.keys != BIAS_KEY)
     common = np.flatnonzero((numbers | (kinds == CATEGORY)) & (inputs.uses >= 0.99 * least * everywhere))
-    keys = inputs.keys[np.sort(common[np.argsort(-inputs.uses[common], kind="stable")[:MOST_DIMENSIONS]])]
+    keys = inputs.keys[np.sort(common[np.argsort(-inputs.uses[common], kind="stable")[:MAX_DIMENSIONS]])]
     more = classes - len(moments.counts)
     if not more and np.array_equal(keys, moments.keys):
         return moments
@@ -84,7 +84,7 @@ def solve(moments: Moments) -> tuple[Keys, Doubles]:
     scales = np.where(moments.keys >> 60 == NUMBER, 1 / SLOPE_SIZE, _CATEGORY_SCALE / CATEGORY_SIZE)
     weights = np.nan_to_num(np.vstack((bias - bias.mean(), weights * scales[:, None])))
     # Classes that lie very far apart are tempered as a whole, which keeps their order.
-    return np.append(BIAS_KEY, moments.keys), weights / max(1.0, np.abs(weights).max() / MOST_WEIGHT)
+    return np.append(BIAS_KEY, moments.keys), weights / max(1.0, np.abs(weights).max() / MAX_WEIGHT)
 
 
 @lean

@@ -10,7 +10,7 @@ from ..compiled.sorted_map import Keys, find, merge, move_row, wide
 from ..device.layout import COLUMNS, INPUTS_USED, LAST_COLUMN, Device
 from .softmax import CERTAINTY, WEIGHT, Floats, find_rows, kalman_step
 
-MOST_OWN_CLASSES, MOST_OWN_INPUTS, MOST_OWN_WEIGHTS = 63, 4096, 32_768
+MAX_OWN_CLASSES, MAX_OWN_INPUTS, MAX_OWN_WEIGHTS = 63, 4096, 32_768
 VARIANCE, _DRIFT = 0.2, 0.01
 _RECENT_DECAY, _RECENT_LEAN, _LAST_SHARE = 0.9, 0.5, 0.8
 Columns = NDArray[np.uint8]  # For each class, its column in a device's model.
@@ -18,7 +18,7 @@ Columns = NDArray[np.uint8]  # For each class, its column in a device's model.
 
 @inner
 def most_inputs(columns: int) -> int:
-    return min(MOST_OWN_INPUTS, MOST_OWN_WEIGHTS // columns)
+    return min(MAX_OWN_INPUTS, MAX_OWN_WEIGHTS // columns)
 
 
 @inner

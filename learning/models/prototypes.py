@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from ..compiled.jit import compiled
 from ..compiled.sorted_map import Keys, find, lean
 from ..features.vocabulary import Vocabulary, rows_of, take_rows
-from .softmax import MOST_DIMENSIONS, Floats
+from .softmax import MAX_DIMENSIONS, Floats
 
-MOST_CENTROIDS = 256
-_CENTROIDS, _MEMORY_RECORDS, _LEAST_COUNT = 128, 20, 0.3
+MAX_CENTROIDS = 256
+_CENTROIDS, _MEMORY_RECORDS, _MIN_COUNT = 128, 20, 0.3
 _vectorised = compiled(_nrt=False, fastmath=True)
 
 
@@ -25,17 +25,15 @@ class Centroids(NamedTuple):
 
 
 def new_centroids() -> Centroids:
-    centres, counts = np.zeros((0, MOST_CENTROIDS), np.float32), np.zeros(MOST_CENTROIDS, np.float32)
-    return Centroids(
-        np.zeros(0, np.int64), centres, np.zeros(MOST_CENTROIDS, np.uint8), counts, np.zeros(1, np.float32)
-    )
+    centres, counts = np.zeros((0, MAX_CENTROIDS), np.float32), np.zeros(MAX_CENTROIDS, np.float32)
+    return Centroids(np.zeros(0, np.int64), centres, np.zeros(MAX_CENTROIDS, np.uint8), counts, np.zeros(1, np.float32))
 
 
 def follow_numbers(centroids: Centroids, samples: Vocabulary) -> Centroids:
     """Take as dimensions the numbers that records commonly have, and free the centroids that have faded."""
-    commonest = np.sort(np.argsort(-samples.uses, kind="stable")[:MOST_DIMENSIONS])
+    commonest = np.sort(np.argsort(-samples.uses, kind="stable")[:MAX_DIMENSIONS])
     keys = samples.keys[commonest[samples.uses[commonest] >= samples.uses.max(initial=0) / 20]]
-    centroids.counts[centroids.counts < _LEAST_COUNT] = 0
+    centroids.counts[centroids.counts < _MIN_COUNT] = 0
     if np.array_equal(keys, centroids.keys):
         return centroids
     return centroids._replace(keys=keys, centres=take_rows(centroids.centres, rows_of(centroids.keys, keys)))

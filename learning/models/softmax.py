@@ -10,9 +10,9 @@ from ..compiled.sorted_map import Keys, find, lean
 Floats = NDArray[np.float32]
 # A cell holds a weight, and how much of its first variance it has lost. So a row of zeros is a new one.
 WEIGHT, CERTAINTY = 0, 1
-MOST_WEIGHT = 30.0
-MOST_DIMENSIONS = 256  # Of the models that are dense.
-_LEAST_CURVATURE = 0.05
+MAX_WEIGHT = 30.0
+MAX_DIMENSIONS = 256  # Of the models that are dense.
+_MIN_CURVATURE = 0.05
 
 
 @lean
@@ -62,7 +62,7 @@ def kalman_step(
         for entry in range(len(values)):
             if rows[entry] >= 0:
                 spread += (variance - cells[rows[entry], cell + CERTAINTY]) * values[entry] ** 2
-        curvature = share * max(probability * (1 - probability), _LEAST_CURVATURE)
+        curvature = share * max(probability * (1 - probability), _MIN_CURVATURE)
         gain = 1 / (1 + curvature * spread)
         error = share * gain * ((column == label) - probability)
         for entry in range(len(values)):
@@ -70,6 +70,6 @@ def kalman_step(
             if row >= 0:
                 reach = (variance - cells[row, cell + CERTAINTY]) * values[entry]
                 weight = cells[row, cell + WEIGHT] + reach * error
-                cells[row, cell + WEIGHT] = min(max(weight, -MOST_WEIGHT), MOST_WEIGHT)
+                cells[row, cell + WEIGHT] = min(max(weight, -MAX_WEIGHT), MAX_WEIGHT)
                 certainty = (cells[row, cell + CERTAINTY] + reach * reach * curvature * gain) * (1 - share * drift)
                 cells[row, cell + CERTAINTY] = min(certainty, 0.9999 * variance)

@@ -8,32 +8,32 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..device.arena import Store
-from ..ensemble.pool import MOST_MODELS, new_pool
+from ..device.arena import DeviceArena
+from ..ensemble.pool import MAX_MODELS, new_pool
 from ..ensemble.selection import make_rules
 from ..ensemble.stacking import INPUTS
 from ..features.encoding import make_inputs, make_regions
 from ..features.first_quantiles import FirstScales
-from ..features.hashing import Features, Rows
+from ..features.hashing import Features, HashedBatch
 from ..features.names import spell
 from ..features.quantiles import rank_rows
 from ..fleet.borrowing import Borrowing
 from ..fleet.classes import Classes
-from ..fleet.peer_candidates import Offer, choose_slot, make_offer
+from ..fleet.peer_candidates import PeerCandidate, choose_slot, make_offer
 from ..fleet.snapshots import PeerModel, Shared
 from ..models.fleet_linear import EXPERTS
-from ..models.local import MOST_OWN_CLASSES, MOST_OWN_INPUTS
+from ..models.local import MAX_OWN_CLASSES, MAX_OWN_INPUTS
 from ..options import MODELS, LearningOptions
 from .arrays import ANSWER, DRIFTED, SKIP, Events, Policy, Results, Scratch
 from .event_loop import run_events
 
 # Of one record. The published method needs the words of a text; the product's own only needs a few.
-MOST_REGIONS, MOST_PUBLISHED_REGIONS = 32, 255
-MOST_TABLE_BYTES = 4_500_000  # So that a device fits in a row under any settings.
-_LABELS_BETWEEN_OFFERS, _MOST_CANDIDATES = 25, 4
+MAX_REGIONS, MAX_PUBLISHED_REGIONS = 32, 255
+MAX_TABLE_BYTES = 4_500_000  # So that a device fits in a row under any settings.
+_LABELS_BETWEEN_OFFERS, _MAX_CANDIDATES = 25, 4
 
 
-class Lesson(NamedTuple):
+class LabelEvent(NamedTuple):
     event: int
     label: str
     memo: bytes | int  # The record's row of `Outcome.memos`, or the event in this batch that answered it.
@@ -53,18 +53,18 @@ class Outcome(NamedTuple):
     drifted: int  # Flags newly raised.
 
 
-class Community:
+class PartitionModel:
     def __init__(self, options: LearningOptions, partition: int) -> None:
         self.options, self.partition, self.classes = options, partition, Classes()
-        self.store = Store(options.window, options.peers)
+        self.store = DeviceArena(options.window, options.peers)
         self.first_scales = FirstScales()
-        self.offered: dict[int, Offer] = {}
+        self.offered: dict[int, PeerCandidate] = {}
         self.changed_offers: set[int] = set()
         self.open, self.close = self.store.open, self.store.close
         published = options.method == "published"
         region_bytes = 8 + 8 * -(-options.window // 64)
-        affordable = MOST_TABLE_BYTES // (options.window * region_bytes)
-        self._most_regions = min(MOST_PUBLISHED_REGIONS if published else MOST_REGIONS, affordable)
+        affordable = MAX_TABLE_BYTES // (options.window * region_bytes)
+        self._most_regions = min(MAX_PUBLISHED_REGIONS if published else MAX_REGIONS, affordable)
         self.rules = make_rules(options, self._most_regions + 1) if published else None
         self._deferred: set[str] = set()
         self._candidates: list[int] = []
@@ -101,11 +101,11 @@ class Community:
         self._pool = new_pool(classes)
         self._scratch = Scratch(
             np.empty((2, classes), np.float32),
-            np.empty((2, MOST_MODELS), np.float32),
+            np.empty((2, MAX_MODELS), np.float32),
             np.empty(options.window, np.float32),
             np.empty(options.window, np.int32),
-            np.empty((options.window, MOST_OWN_CLASSES + 1), np.float32),
-            np.empty(MOST_OWN_INPUTS, np.int64),
+            np.empty((options.window, MAX_OWN_CLASSES + 1), np.float32),
+            np.empty(MAX_OWN_INPUTS, np.int64),
         )
 
     def admit(self, device: str, label: str) -> None:
@@ -114,7 +114,11 @@ class Community:
             self._deferred.add(label)
 
     def step(
-        self, slots: NDArray[np.int32], rows: Rows, features: Mapping[int, Features], lessons: Sequence[Lesson]
+        self,
+        slots: NDArray[np.int32],
+        rows: HashedBatch,
+        features: Mapping[int, Features],
+        lessons: Sequence[LabelEvent],
     ) -> Outcome:
         """Take the events in order; one that no lesson names is answered. How they are batched changes no answer.
 
@@ -150,8 +154,8 @@ class Community:
         if lessons:
             self._name_regions(events, results.unnamed, features)
             self._labels_since_offers += len(lessons)
-            self._candidates += [slots.item(lesson.event) for lesson in lessons[-_MOST_CANDIDATES:]]
-            del self._candidates[:-_MOST_CANDIDATES]
+            self._candidates += [slots.item(lesson.event) for lesson in lessons[-_MAX_CANDIDATES:]]
+            del self._candidates[:-_MAX_CANDIDATES]
         return Outcome(
             self.classes.names.copy(),
             results.probabilities,
@@ -163,7 +167,7 @@ class Community:
             int(arrays.totals[DRIFTED]),
         )
 
-    def _label(self, lessons: Sequence[Lesson], count: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
+    def _label(self, lessons: Sequence[LabelEvent], count: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
         labels, windowed = np.full(count, ANSWER, np.int32), np.ones(count, np.bool_)
         for event, label, _, in_window in lessons:
             labels[event], windowed[event] = self.classes.numbers.get(label, SKIP), in_window
@@ -205,7 +209,7 @@ class Community:
                 self.changed_offers.add(number)
 
 
-def _hints(lessons: Sequence[Lesson], labels: NDArray[np.int32], results: Results) -> list[bytes]:
+def _hints(lessons: Sequence[LabelEvent], labels: NDArray[np.int32], results: Results) -> list[bytes]:
     events = [lesson.event for lesson in lessons]
     heads = np.column_stack((np.rint(255 * results.expert_shares[events]), labels[events] & 255)).astype(np.uint8)
     memos = [results.memos[memo].tobytes() if isinstance(memo, int) else memo for _, _, memo, _ in lessons]

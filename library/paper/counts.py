@@ -10,7 +10,7 @@ import numpy as np
 from ...learning.ensemble.relevance import relevance
 from .records import Label, Observation
 
-MOST_COUNTED = 200_000  # Numeric features, categories and words of one model or leaf.
+MAX_COUNTED = 200_000  # Numeric features, categories and words of one model or leaf.
 _CUTS = 10
 
 
@@ -70,7 +70,7 @@ class Counts:
 
     def add(self, seen: Observation, y: Label) -> Observation:
         """Return what was counted. When full, that is only what is known already, so that learning goes on."""
-        if len(self._numbers) + self._values + len(self._words) >= MOST_COUNTED:
+        if len(self._numbers) + self._values + len(self._words) >= MAX_COUNTED:
             seen = Observation(
                 {name: number for name, number in seen.numbers.items() if name in self._numbers},
                 {name: value for name, value in seen.categories.items() if value in self._categories.get(name, ())},

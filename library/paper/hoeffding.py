@@ -9,7 +9,7 @@ from .classifier import Classifier, most_likely
 from .counts import Counts, Split
 from .records import Label, Observation, Record, observe
 
-MOST_LEAVES = 10_000
+MAX_LEAVES = 10_000
 
 
 class _Node:
@@ -88,7 +88,7 @@ class HoeffdingTree(Classifier):
         lead = best.relevance - sum(split.relevance for split in ranked[1:])
         bound = math.log2(len(labels)) * math.sqrt(-math.log(self.delta) / (2 * records))
         leaves = self.n_leaves + len(best.branches) - 1
-        if best.relevance > 1e-9 and (lead > bound or bound < self.tau) and leaves <= MOST_LEAVES:
+        if best.relevance > 1e-9 and (lead > bound or bound < self.tau) and leaves <= MAX_LEAVES:
             for outcome, counts in best.branches.items():
                 leaf.children[outcome] = _Node({y: n for y, n in zip(labels, counts, strict=True) if n > 0})
             leaf.split, leaf.counts, self.n_leaves = best, Counts(), leaves

@@ -11,7 +11,7 @@ from ...learning.features.hashing import CATEGORY, NUMBER, entries
 
 Record = Mapping[Any, Any]
 Label = Hashable
-_MOST_SIZE = 1e100  # Squares must stay finite.
+_MAX_SIZE = 1e100  # Squares must stay finite.
 
 
 def plain(value: Any) -> Any:
@@ -38,7 +38,7 @@ class Observation(NamedTuple):
 def observe(x: Record) -> Observation:
     seen = Observation({}, {}, {})
     for name, value in x.items():
-        if type(value) is float and abs(value) < _MOST_SIZE:
+        if type(value) is float and abs(value) < _MAX_SIZE:
             seen.numbers[str(name)] = value
         else:
             part = _read_text(str(name), value) if type(value) is str else _read(str(name), plain(value))
@@ -52,7 +52,7 @@ def _read(top: str, whole: Any) -> Observation:
     seen = Observation({}, {}, {})
     for name, kind, value in entries({top: whole}):
         if kind == NUMBER:
-            seen.numbers[name] = min(max(float(value), -_MOST_SIZE), _MOST_SIZE)
+            seen.numbers[name] = min(max(float(value), -_MAX_SIZE), _MAX_SIZE)
         elif kind == CATEGORY and not _is_list(whole, name.removeprefix(f"{top}.")):
             seen.categories[name] = str(value)
         else:

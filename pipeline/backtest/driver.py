@@ -8,19 +8,19 @@ from typing import BinaryIO, NamedTuple, Self
 from ...learning.options import LearningOptions
 from ...serializers.backtests import read_backtest, write_backtest
 from ...serializers.messages import Kind
-from ...serializers.packets import MOST_TIME_MS, Source
+from ...serializers.packets import MAX_TIME_MS, Source
 from ..devices.batch import Trace
-from ..devices.model_cache import Shelf
+from ..devices.model_cache import ModelCache
 from ..options import JoinOptions, Layout, Options
 from ..stages.devices import DevicesStage
 from ..stages.iusds import IusdsStage
-from ..stages.protocol import Output, Stage, Tally
+from ..stages.protocol import Counters, Output, Stage
 from ..stages.router import Router
 from ..stages.trainer import TrainerStage
 from .storage import Row, Scratch
 
 _SOURCE = Source("backtest", 0, "", "own")
-_CHECKPOINT_MS, _MOST_LAG_RECORDS, _MOST_UNSAVED_BYTES = 5000, 10_000, 256 << 20
+_CHECKPOINT_MS, _MAX_LAG_RECORDS, _MAX_UNSAVED_BYTES = 5000, 10_000, 256 << 20
 
 
 class Incoming(NamedTuple):
@@ -48,20 +48,27 @@ class Driver:
         self, options: Options | None = None, partitions: int = 8, lag_records: int = 100, rows: Iterable[Row] = ()
     ) -> None:
         self.options = options = options or Options()
-        self.tally, self._lag_records, self._scratch = Tally(), lag_records, Scratch(rows)
-        self._shelf, self._trace, table = Shelf(self.tally), Trace(), self._scratch.table
+        self.counters, self._lag_records, self._scratch = Counters(), lag_records, Scratch(rows)
+        self._model_cache, self._trace, table = ModelCache(self.counters), Trace(), self._scratch.table
         self._models = table("models")
         for slot, model in list(self._models.scan(b"")):
-            self._shelf.receive(slot, model)
-        self._router = Router(options.layout, partitions, self.tally)
+            self._model_cache.receive(slot, model)
+        self._router = Router(options.layout, partitions, self.counters)
         self._devices = [
             DevicesStage(
-                options, n, partitions, table(f"state-{n}"), table(f"waiting-{n}"), self._shelf, self.tally, self._trace
+                options,
+                n,
+                partitions,
+                table(f"state-{n}"),
+                table(f"waiting-{n}"),
+                self._model_cache,
+                self.counters,
+                self._trace,
             )
             for n in range(partitions)
         ]
-        self._iusds = IusdsStage(options, table("iusds"), self.tally, chunks=options.learning.uses("fleet:forest"))
-        self._trainer = TrainerStage(table("trainer"), self.tally)
+        self._iusds = IusdsStage(options, table("iusds"), self.counters, chunks=options.learning.uses("fleet:forest"))
+        self._trainer = TrainerStage(table("trainer"), self.counters)
         self._offset = self._records = self._checkpoints = 0
         self._due_offset, self._timed = lag_records, False
         self._predictions, self._dead_letters = list[tuple[bytes, bytes]](), list[tuple[int, str]]()
@@ -84,7 +91,7 @@ class Driver:
             offsets, self._offset = range(self._offset, self._offset + len(keys)), self._offset + len(keys)
             times_ms = [max(0, time_ms) for time_ms in times_ms]
             self._timed |= any(times_ms)
-            outputs += self._router.route(_SOURCE._replace(kind=kind), offsets, times_ms, keys, values, MOST_TIME_MS)
+            outputs += self._router.route(_SOURCE._replace(kind=kind), offsets, times_ms, keys, values, MAX_TIME_MS)
         self._deliver(outputs)
         self._records += len(self._predictions) - before
 
@@ -99,16 +106,16 @@ class Driver:
         if job := self._trainer.due():
             self._trainer.finish(job())
         self._deliver(self._trainer.publish(now_ms))
-        if sum(stage.unsaved_bytes() for stage in self._stages()) > _MOST_UNSAVED_BYTES or not self._checkpoints % 256:
+        if sum(stage.unsaved_bytes() for stage in self._stages()) > _MAX_UNSAVED_BYTES or not self._checkpoints % 256:
             self._save()
-        lag_records = max(self._lag_records, min(self._records // 100, _MOST_LAG_RECORDS))
+        lag_records = max(self._lag_records, min(self._records // 100, _MAX_LAG_RECORDS))
         messages_per_record = min(2, (self._offset + 1) / (self._records + 1))  # Late labels are messages too.
         self._due_offset = self._offset + round(lag_records * messages_per_record)
 
     def finish(self) -> Results:
         """End every wait. Nothing can be sent afterwards."""
         self._trace.reading = self._offset
-        self._deliver(self._router.heartbeat([_SOURCE], {_SOURCE: MOST_TIME_MS}))
+        self._deliver(self._router.heartbeat([_SOURCE], {_SOURCE: MAX_TIME_MS}))
         return self._results()
 
     def _deliver(self, outputs: list[Output]) -> None:
@@ -123,7 +130,7 @@ class Driver:
                 self._dead_letters += [(int(letter["offset"]), letter["reason"]) for letter in headers or ()]
             elif topic == "models":
                 for slot, model in zip(keys, values, strict=True):
-                    self._shelf.receive(slot, model)
+                    self._model_cache.receive(slot, model)
                     self._models.put(slot or b"", model)
             elif topic == "examples":
                 self._deliver(self._iusds.process(present))

@@ -8,14 +8,14 @@ import numpy as np
 
 from ...errors import RefusedError
 from ...learning.features.hashing import Features, RowBuilder
-from ...learning.partition.model import Community, Lesson, Outcome
+from ...learning.partition.model import LabelEvent, Outcome, PartitionModel
 from ...serializers.messages import Message, load_record
 from ...serializers.packets import Source
 from ...serializers.predictions import Questions, dump_predictions
 from ...serializers.waiting import Entry
-from ..stages.protocol import Output, Tally
-from .cache import Roster
-from .model_cache import Shelf
+from ..stages.protocol import Counters, Output
+from .cache import DeviceCache
+from .model_cache import ModelCache
 from .sampler import Sampler
 
 
@@ -30,18 +30,29 @@ class Trace:
 
 class Batch:
     def __init__(
-        self, community: Community, roster: Roster, shelf: Shelf, sampler: Sampler, tally: Tally, trace: Trace | None
+        self,
+        partition_model: PartitionModel,
+        device_cache: DeviceCache,
+        model_cache: ModelCache,
+        sampler: Sampler,
+        counters: Counters,
+        trace: Trace | None,
     ) -> None:
-        self._community, self._roster, self._shelf, self._sampler = community, roster, shelf, sampler
-        self._tally, self._trace = tally, trace
-        self.admit = community.admit
+        self._partition_model, self._device_cache, self._model_cache, self._sampler = (
+            partition_model,
+            device_cache,
+            model_cache,
+            sampler,
+        )
+        self._counters, self._trace = counters, trace
+        self.admit = partition_model.admit
         self._last_asked: tuple[Entry | None, Features] = None, {}
         self._clear()
 
     def _clear(self) -> None:
         self._rows, self._slots, self._features = RowBuilder(), list[int](), dict[int, Features]()
         self._asked, self._ids, self._sources = list[Entry](), list[str | int | None](), list[Source]()
-        self._taught, self._lessons = list[Entry](), list[Lesson]()
+        self._taught, self._lessons = list[Entry](), list[LabelEvent]()
 
     def __len__(self) -> int:
         return len(self._slots)
@@ -58,7 +69,7 @@ class Batch:
                 raise
         text = id_ if id_ is None or type(id_) is str else str(id_)
         entry = Entry(device, text, record.stored, offset, time_ms, event_ms, None, len(self._slots))
-        self._slots.append(self._roster[device])
+        self._slots.append(self._device_cache[device])
         self._last_asked = entry, features  # Holding every record's features would push the rest out of the cache.
         self._asked.append(entry)
         self._ids.append(id_)
@@ -69,9 +80,9 @@ class Batch:
         """Queue an admitted label for a record."""
         features = self._last_asked[1] if entry is self._last_asked[0] else load_record(entry.body)
         self._rows.add(features)
-        self._lessons.append(Lesson(len(self._slots), label, entry.memo, windowed))
+        self._lessons.append(LabelEvent(len(self._slots), label, entry.memo, windowed))
         self._features[len(self._slots)] = features
-        self._slots.append(self._roster[entry.device])
+        self._slots.append(self._device_cache[entry.device])
         self._taught.append(entry)
         if self._trace:
             self._trace.truths.append((entry.offset, label, self._trace.reading))
@@ -80,13 +91,13 @@ class Batch:
         if not self._slots:
             return []
         slots = np.array(self._slots, np.int32)
-        self._community.use(self._shelf.shared)
-        outcome = self._community.step(slots, self._rows.build(), self._features, self._lessons)
+        self._partition_model.use(self._model_cache.shared)
+        outcome = self._partition_model.step(slots, self._rows.build(), self._features, self._lessons)
         outputs = [self._answer(slots, outcome)] if self._asked else []
         if self._taught:
             self._grade(slots, outcome)
         self._clear()
-        self._roster.trim()
+        self._device_cache.trim()
         return outputs
 
     def _answer(self, slots: np.ndarray, outcome: Outcome) -> Output:
@@ -97,7 +108,7 @@ class Batch:
         models, memos = list(map(outcome.models.__getitem__, places)), outcome.memos[events]
         for entry, label, memo in zip(asked, labels, memos.view(f"V{memos.shape[1]}").ravel().tolist(), strict=True):
             entry.label, entry.memo = label, memo
-        self._roster.count_records(slots[events], [entry.time_ms for entry in asked])
+        self._device_cache.count_records(slots[events], [entry.time_ms for entry in asked])
         self._count_answers(models, labels)
         if self._trace:
             self._trace.answered += offsets
@@ -106,19 +117,19 @@ class Batch:
         return Output("predictions", [entry.device.encode() for entry in asked], values)
 
     def _count_answers(self, models: list[str], labels: list[str | None]) -> None:
-        self._tally["records_total",] += len(models)
+        self._counters["records_total",] += len(models)
         if unanswered := labels.count(None):
-            self._tally["answers_total", "none"] += unanswered
+            self._counters["answers_total", "none"] += unanswered
             models = [model for model, label in zip(models, labels, strict=True) if label is not None]
         for model, count in Counter(models).items():
-            self._tally["answers_total", model if model.startswith("fleet:") else model.partition(":")[0]] += count
+            self._counters["answers_total", model if model.startswith("fleet:") else model.partition(":")[0]] += count
 
     def _grade(self, slots: np.ndarray, outcome: Outcome) -> None:
         right = []
         for entry, lesson, hint in zip(self._taught, self._lessons, outcome.hints, strict=True):
             right.append(entry.label == lesson.label)
-            self._tally["scored_total", lesson.label, "right" if right[-1] else "wrong"] += 1
+            self._counters["scored_total", lesson.label, "right" if right[-1] else "wrong"] += 1
             self._sampler.add(entry.device, self._features[lesson.event], lesson.label, hint)
-        self._roster.count_labels(slots[[lesson.event for lesson in self._lessons]], right)
-        self._tally["labels_total",] += len(right)
-        self._tally["drift_flags_total",] += outcome.drifted
+        self._device_cache.count_labels(slots[[lesson.event for lesson in self._lessons]], right)
+        self._counters["labels_total",] += len(right)
+        self._counters["drift_flags_total",] += outcome.drifted

@@ -7,38 +7,38 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from ...learning.partition.model import Community
+from ...learning.partition.model import PartitionModel
 from ...serializers.activity import COUNTERS, RECENT_LABELS, dump_activities, load_activity
 from ...serializers.devices import dump_learned, dump_recent, load_device
-from ..stages.protocol import Table
+from ..stages.protocol import KeyValueStore
 from .rows import ACTIVITY_PREFIX, LEARNED_PREFIX
 
 _OVERHEAD_BYTES, _ACTIVITY_ROW_BYTES, _SWEPT_PER_CHECKPOINT = 250, 100, 200
 _ANSWERED, _LEARNED = 1, 2
 # The partitions of one process share its cache equally.
-_rosters: "weakref.WeakValueDictionary[int, Roster]" = weakref.WeakValueDictionary()
+_caches: "weakref.WeakValueDictionary[int, DeviceCache]" = weakref.WeakValueDictionary()
 
 
-class Roster(dict[str, int]):
+class DeviceCache(dict[str, int]):
     """Maps a device to its slot in the community, and loads it on first use."""
 
-    def __init__(self, community: Community, table: Table, cache_bytes: float) -> None:
-        self._community, self._table, self._cache_bytes = community, table, cache_bytes
+    def __init__(self, partition_model: PartitionModel, table: KeyValueStore, cache_bytes: float) -> None:
+        self._partition_model, self._table, self._cache_bytes = partition_model, table, cache_bytes
         self._names: list[str] = []
         self._counters: NDArray[np.void] = np.zeros(0, COUNTERS)
         self._changes = np.zeros(0, np.uint8)
         self._used_in = np.zeros(0, np.int64)
         self._batches, self._learned_row_bytes, self._swept_to = 0, 4096.0, b""
-        _rosters[id(self)] = self
+        _caches[id(self)] = self
 
     def __missing__(self, device: str) -> int:
         name = device.encode()
         if row := self._table.get(ACTIVITY_PREFIX + name):
             activity, recent = load_activity(row)
             learned = self._table.get(LEARNED_PREFIX + name) if activity.labels else None
-            slot = load_device(self._community, device, learned, recent)
+            slot = load_device(self._partition_model, device, learned, recent)
         else:
-            activity, slot = (0, 0, 0, 0), self._community.open(device)
+            activity, slot = (0, 0, 0, 0), self._partition_model.open(device)
         if slot >= len(self._names):
             self._grow(max(64, slot * 3 // 2))
         self[device], self._names[slot], self._counters[slot] = slot, device, tuple(activity)
@@ -52,7 +52,7 @@ class Roster(dict[str, int]):
 
     @property
     def nbytes(self) -> int:
-        return self._community.device_bytes + len(self) * _OVERHEAD_BYTES
+        return self._partition_model.device_bytes + len(self) * _OVERHEAD_BYTES
 
     @property
     def unsaved_bytes(self) -> int:
@@ -77,7 +77,7 @@ class Roster(dict[str, int]):
         self._used_in[slots] = self._batches
 
     def forget(self, device: str) -> None:
-        self._community.forget(device)
+        self._partition_model.forget(device)
         if device in self:
             self._close(self[device])
         for prefix in (ACTIVITY_PREFIX, LEARNED_PREFIX):
@@ -94,7 +94,7 @@ class Roster(dict[str, int]):
 
     def trim(self) -> None:
         """Keep within the cache, by closing the devices that were used longest ago."""
-        while self and self.nbytes > self._cache_bytes / len(_rosters):
+        while self and self.nbytes > self._cache_bytes / len(_caches):
             slots = np.fromiter(self.values(), np.int32, len(self))
             count = len(slots) // 32
             stale = slots[np.argpartition(self._used_in[slots], count)[: count + 1]]
@@ -107,15 +107,15 @@ class Roster(dict[str, int]):
 
     def _write(self, slots: NDArray[np.int32]) -> None:
         put, names = self._table.put, self._names
-        rows = dump_activities(self._counters[slots], dump_recent(self._community, slots))
+        rows = dump_activities(self._counters[slots], dump_recent(self._partition_model, slots))
         for slot, row in zip(slots.tolist(), rows, strict=True):
             put(ACTIVITY_PREFIX + names[slot].encode(), row)
         for slot in slots[self._changes[slots] >= _LEARNED].tolist():
-            put(LEARNED_PREFIX + names[slot].encode(), row := dump_learned(self._community, slot))
+            put(LEARNED_PREFIX + names[slot].encode(), row := dump_learned(self._partition_model, slot))
             self._learned_row_bytes += (len(row) - self._learned_row_bytes) / 16
         self._changes[slots] = 0
 
     def _close(self, slot: int) -> None:
-        self._community.close(slot)
+        self._partition_model.close(slot)
         del self[self._names[slot]]
         self._names[slot], self._changes[slot] = "", 0

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING
 
 from ...serializers.activity import Activity, load_activity
-from .rows import ACTIVITY_PREFIX, COMMUNITY_KEY, LEARNED_PREFIX
+from .rows import ACTIVITY_PREFIX, LEARNED_PREFIX, PARTITION_MODEL_KEY
 
 if TYPE_CHECKING:
     from ...learning.device.explain import Explanation
@@ -23,7 +23,7 @@ def activity_in(row: bytes) -> Activity:
 
 def keys_of(device: str) -> tuple[bytes, bytes, bytes]:
     """The rows of its partition that explain a device. It exists if the first does."""
-    return ACTIVITY_PREFIX + device.encode(), LEARNED_PREFIX + device.encode(), COMMUNITY_KEY
+    return ACTIVITY_PREFIX + device.encode(), LEARNED_PREFIX + device.encode(), PARTITION_MODEL_KEY
 
 
 def explain_device(
@@ -31,9 +31,9 @@ def explain_device(
 ) -> "Explanation":
     # Listing a fleet needs none of these, and should not wait for the compiler to load.
     from ...learning.device.explain import explain
-    from ...serializers.devices import load_community, load_device
+    from ...serializers.devices import load_device, load_partition_model
 
-    activity, learned, community = keys_of(device)
-    restored = load_community(rows[community], options, partition)
+    activity, learned, partition_model = keys_of(device)
+    restored = load_partition_model(rows[partition_model], options, partition)
     restored.use(shared)
     return explain(restored, load_device(restored, device, rows.get(learned), load_activity(rows[activity])[1]))

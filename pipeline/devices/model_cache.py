@@ -9,9 +9,9 @@ from ...errors import CorruptError, NewerVersionError, quoted
 from ...learning.fleet.snapshots import FleetSnapshot, PeerModel, Shared
 from ...learning.models.forest import Forest
 from ...serializers.models import load_model
-from ..stages.protocol import MOST_ROW_BYTES, Gauge, Tally
+from ..stages.protocol import MAX_ROW_BYTES, Counters, Gauge
 
-MOST_PEER_SLOTS = 4096
+MAX_PEER_SLOTS = 4096
 _KINDS = {"fleet": FleetSnapshot, "forest": Forest, "peer": PeerModel}
 _LABELS_BEFORE_WARNING = 20
 _log = logging.getLogger(__name__)
@@ -22,11 +22,11 @@ def peer_slot(partition: int, number: int) -> bytes:
     return f"peer/{partition}/{number}".encode()
 
 
-class Shelf:
+class ModelCache:
     """One thread fills it while others read `shared`, which is only ever replaced whole."""
 
-    def __init__(self, tally: Tally) -> None:
-        self.shared, self._tally = Shared(), tally
+    def __init__(self, counters: Counters) -> None:
+        self.shared, self._counters = Shared(), counters
         self._received_seconds: dict[str, float] = {}
         self._warned = False
 
@@ -34,10 +34,10 @@ class Shelf:
         """A bad model is counted and skipped, and its slot keeps the model it had."""
         slot = (key or b"").decode(errors="replace")
         kind, peers = "peer" if slot.startswith("peer/") else slot, dict(self.shared.peers)
-        if kind not in _KINDS or (kind == "peer" and slot not in peers and len(peers) >= MOST_PEER_SLOTS):
+        if kind not in _KINDS or (kind == "peer" and slot not in peers and len(peers) >= MAX_PEER_SLOTS):
             return self._skip(slot, "slot", "there is no such slot")
-        if len(value or b"") > MOST_ROW_BYTES:
-            return self._skip(slot, "oversized", f"it is over {MOST_ROW_BYTES:,} bytes")
+        if len(value or b"") > MAX_ROW_BYTES:
+            return self._skip(slot, "oversized", f"it is over {MAX_ROW_BYTES:,} bytes")
         try:
             model = None if value is None else load_model(value)
         except (CorruptError, NewerVersionError) as error:
@@ -50,7 +50,7 @@ class Shelf:
             peers.pop(slot, None)
         self.shared = replace(self.shared, **({"peers": peers} if kind == "peer" else {kind: model}))
         self._received_seconds = self._received_seconds | {kind: time.monotonic()}
-        self._tally["models_received_total", kind] += 1
+        self._counters["models_received_total", kind] += 1
         return self._warn_of_one_class(model) if isinstance(model, FleetSnapshot) else None
 
     def _warn_of_one_class(self, fleet: FleetSnapshot) -> None:
@@ -63,7 +63,7 @@ class Shelf:
             )
 
     def _skip(self, slot: str, reason: str, why: str) -> None:
-        self._tally["models_skipped_total", reason] += 1
+        self._counters["models_skipped_total", reason] += 1
         _log.warning("Skipped the model in slot %s: %s", quoted(slot), why)
 
     def gauges(self) -> Iterator[Gauge]:

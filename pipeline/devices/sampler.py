@@ -5,7 +5,7 @@ from collections import Counter
 
 from ...learning.features.hashing import Features
 from ...serializers.examples import Written, dump_examples
-from ..stages.protocol import Output, Tally
+from ..stages.protocol import Counters, Output
 
 _BURST_SECONDS, _FAIR_LABELS, _BYTES_PER_LABEL = 20, 64, 4096
 
@@ -20,8 +20,8 @@ class Sampler:
     Past that it takes a sample, blind to class so that shares stay true, and thinner for the devices that flood it.
     """
 
-    def __init__(self, labels_per_second: float, seed: int, tally: Tally) -> None:
-        self._per_second, self._random, self._tally = labels_per_second, random.Random(seed).random, tally
+    def __init__(self, labels_per_second: float, seed: int, counters: Counters) -> None:
+        self._per_second, self._random, self._counters = labels_per_second, random.Random(seed).random, counters
         self._allowance = self._burst = max(1000.0, labels_per_second * _BURST_SECONDS)
         self._labelled: list[tuple[float, Written]] = []  # Each with its luck.
         self._sent_by = Counter[str]()
@@ -46,7 +46,7 @@ class Sampler:
         examples = [example for _, example in self._labelled]
         self._allowance -= self._cost
         self._labelled, self._sent_by, self._cost = [], Counter(), 0
-        self._tally["examples_total", "sent"] += len(examples)
+        self._counters["examples_total", "sent"] += len(examples)
         values = dump_examples(examples) if examples else []
         return [Output("examples", [None] * len(values), values, partition=0)] if values else []
 
@@ -58,5 +58,5 @@ class Sampler:
                 break
             kept.append(place)
             self._cost += _cost(self._labelled[place][1])
-        self._tally["examples_total", "sampled_out"] += len(ranks) - len(kept)
+        self._counters["examples_total", "sampled_out"] += len(ranks) - len(kept)
         self._labelled = [self._labelled[place] for place in sorted(kept)]

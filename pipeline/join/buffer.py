@@ -12,20 +12,20 @@ from numpy.typing import NDArray
 from ...errors import CorruptError
 from ...serializers.waiting import SEGMENT_ENTRIES as SIZE
 from ...serializers.waiting import Entry, Note, Segment, Summary, dump_index, dump_segment, load_index, load_segment
-from ..stages.protocol import Table
+from ..stages.protocol import KeyValueStore
 from .index import Index, key_of, keys_of
 
 _SEGMENT_BYTES, _OPEN_SEGMENTS, _SCRUBS_PER_SAVE, _SUMMARY_BYTES = 256 << 10, 12, 32, 400
 
 
-class Room:
+class JoinBuffer:
     """The newest entries are in a tail in memory. The rest are in compressed segments, written once and deleted whole.
 
     An entry is named by its place, which holds until the next `seal`. The rows, after the room's prefix, are `t` for
     the tail, and `s` and `i` with a number for a segment and its index.
     """
 
-    def __init__(self, table: Table, prefix: bytes) -> None:
+    def __init__(self, table: KeyValueStore, prefix: bytes) -> None:
         self._table, self._prefix = table, prefix
         self._segments: dict[int, Summary] = {}
         self._opened: OrderedDict[int, Segment] = OrderedDict()

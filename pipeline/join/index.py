@@ -12,14 +12,14 @@ from ...learning.compiled.jit import kernel
 
 _ID_BITS = 24
 _ID_MASK = (1 << _ID_BITS) - 1
-_PLACES_PER_BUCKET, _MOST_REMEMBERED = 4, 1 << 17
+_PLACES_PER_BUCKET, _MAX_REMEMBERED = 4, 1 << 17
 
 
 class _DeviceKeys(dict[str, int]):
     """39 bits, never all zero, above the id's, so a whole key fits an int64."""
 
     def __missing__(self, device: str) -> int:
-        if len(self) >= _MOST_REMEMBERED:
+        if len(self) >= _MAX_REMEMBERED:
             self.clear()
         digest = hashlib.blake2b(device.encode(), digest_size=5).digest()
         self[device] = key = (int.from_bytes(digest) >> 1 or 1) << _ID_BITS

@@ -10,10 +10,10 @@ from ...serializers.waiting import SEGMENT_ENTRIES, Entry, HeldLabel, dump_held_
 from ..devices.batch import Batch
 from ..options import JoinOptions
 from ..stages.dead_letters import DeadLetters
-from ..stages.protocol import Table, Tally
-from .buffer import Room
+from ..stages.protocol import Counters, KeyValueStore
+from .buffer import JoinBuffer
 
-MOST_SPAN_RECORDS, MOST_OPEN_SPANS = 200_000, 1000
+MAX_SPAN_RECORDS, MAX_OPEN_SPANS = 200_000, 1000
 # Of a span's records, only so many enter the device's window.
 _WINDOWED_PER_SPAN = 20
 # A label this far ahead of another source is from a backlog, and is held until that source catches up.
@@ -29,14 +29,20 @@ class Join:
     """
 
     def __init__(
-        self, options: JoinOptions, partitions: int, table: Table, batch: Batch, letters: DeadLetters, tally: Tally
+        self,
+        options: JoinOptions,
+        partitions: int,
+        table: KeyValueStore,
+        batch: Batch,
+        letters: DeadLetters,
+        counters: Counters,
     ) -> None:
-        self._batch, self._letters, self._tally = batch, letters, tally
+        self._batch, self._letters, self._counters = batch, letters, counters
         self._wait_ms, self._early_ms = round(options.wait_seconds * 1000), round(options.early_label_seconds * 1000)
         self._assumed = options.assume_label or None
         self._most = math.ceil(options.most_waiting / partitions)
         self._most_bytes = options.most_waiting_gigabytes * 1e9 / partitions
-        self.rooms = [Room(table, prefix) for prefix in (b"r", b"e", b"s", b"a")]
+        self.rooms = [JoinBuffer(table, prefix) for prefix in (b"r", b"e", b"s", b"a")]
         self.records, self._early, self._spans, self._ahead = self.rooms
 
     def add_record(self, record: Entry, label: str | None, source: Position) -> None:
@@ -102,11 +108,11 @@ class Join:
 
     def _open_span(self, span: Entry, held: HeldLabel, first_ms: int, last_ms: int) -> None:
         """Label the records in it. It then stays open, like an early label, for those still to come."""
-        if len(list(self._spans.find(span.device, _SPAN_ID))) >= MOST_OPEN_SPANS:
-            raise RefusedError("span", f"from and to: the device already has {MOST_OPEN_SPANS:,} spans open")
-        inside = list(itertools.islice(self.records.between(span.device, first_ms, last_ms), MOST_SPAN_RECORDS + 1))
-        if len(inside) > MOST_SPAN_RECORDS:
-            raise RefusedError("span", f"from and to span more than {MOST_SPAN_RECORDS:,} records")
+        if len(list(self._spans.find(span.device, _SPAN_ID))) >= MAX_OPEN_SPANS:
+            raise RefusedError("span", f"from and to: the device already has {MAX_OPEN_SPANS:,} spans open")
+        inside = list(itertools.islice(self.records.between(span.device, first_ms, last_ms), MAX_SPAN_RECORDS + 1))
+        if len(inside) > MAX_SPAN_RECORDS:
+            raise RefusedError("span", f"from and to span more than {MAX_SPAN_RECORDS:,} records")
         inside = [
             (place, record)
             for place, record in inside
@@ -197,7 +203,7 @@ class Join:
         limit_ms, before = now_ms - self._wait_ms - 1, self.records.count
         if self._assumed is None:
             self.records.discard_due(limit_ms)
-            self._tally["records_expired_total",] += before - self.records.count
+            self._counters["records_expired_total",] += before - self.records.count
             return
         for place, record in self.records.due(limit_ms):
             if record.note or not self._replaced(place, record):
@@ -209,7 +215,7 @@ class Join:
         try:
             self._batch.admit(record.device, label)
         except RefusedError as refusal:  # The classes filled up while it waited. Its message is long gone.
-            self._tally["dead_letters_total", refusal.code] += 1
+            self._counters["dead_letters_total", refusal.code] += 1
         else:
             self._batch.teach(record, label, bool(windowed))
 
@@ -219,7 +225,7 @@ class Join:
             for place, entry in room.oldest() if self._overflows(room) else ():
                 room.remove(place)
                 if room is self.records:
-                    self._tally["waiting_dropped_total",] += 1
+                    self._counters["waiting_dropped_total",] += 1
                 else:
                     refusal = RefusedError("waiting", "too many labels wait: the limit is COLLSTREAM_MOST_WAITING")
                     self._letters.add(load_held_label(entry.body).origin, refusal)
@@ -227,6 +233,6 @@ class Join:
                     break
             room.seal()
 
-    def _overflows(self, room: Room) -> bool:
+    def _overflows(self, room: JoinBuffer) -> bool:
         most_places = 2 * self._most + 64 * SEGMENT_ENTRIES
         return room.count > self._most or room.stored_bytes > self._most_bytes or room.places > most_places

@@ -2,19 +2,19 @@
 
 from collections import defaultdict
 
-from ...serializers.packets import MOST_TIME_MS, Heartbeat
+from ...serializers.packets import MAX_TIME_MS, Heartbeat
 from ...serializers.progress import Position, dump_progress, load_progress
 from ..devices.rows import PROGRESS_KEY
-from ..stages.protocol import Table
+from ..stages.protocol import KeyValueStore
 
 
-class Clock:
+class Watermark:
     """Waits run on Kafka's timestamps, or a backlog would lose its labels.
 
     The time is the earliest that any source has reached, and stands still until every source has reported.
     """
 
-    def __init__(self, table: Table) -> None:
+    def __init__(self, table: KeyValueStore) -> None:
         self._table = table
         self.now_ms, self._sources, positions = load_progress(row) if (row := table.get(PROGRESS_KEY)) else (0, [], {})
         self.positions = defaultdict(Position, positions)
@@ -34,7 +34,7 @@ class Clock:
 
     def reached_by_others_ms(self, source: str) -> int:
         others = (self.positions[other].reached_ms for other in self._sources if other != source)
-        return min(others, default=MOST_TIME_MS if self._sources else 0)
+        return min(others, default=MAX_TIME_MS if self._sources else 0)
 
     def save(self) -> None:
         self._table.put(PROGRESS_KEY, dump_progress(self.now_ms, self._sources, self.positions))

@@ -6,22 +6,22 @@ import itertools
 from collections.abc import Iterator, Sequence
 
 from ...errors import CorruptError, RefusedError
-from ...learning.partition.model import Community
-from ...serializers.devices import dump_community, load_community
+from ...learning.partition.model import PartitionModel
+from ...serializers.devices import dump_partition_model, load_partition_model
 from ...serializers.messages import Parser
 from ...serializers.models import dump_model
 from ...serializers.packets import Heartbeat, Packet, load_packet
 from ...serializers.waiting import HeldLabel, Origin
 from ..devices.batch import Batch, Trace
-from ..devices.cache import Roster
-from ..devices.model_cache import Shelf, peer_slot
-from ..devices.rows import COMMUNITY_KEY
+from ..devices.cache import DeviceCache
+from ..devices.model_cache import ModelCache, peer_slot
+from ..devices.rows import PARTITION_MODEL_KEY
 from ..devices.sampler import Sampler
 from ..join.join import Join
-from ..join.watermark import Clock
+from ..join.watermark import Watermark
 from ..options import Options
 from .dead_letters import DeadLetters
-from .protocol import Gauge, Output, Table, Tally
+from .protocol import Counters, Gauge, KeyValueStore, Output
 
 # A batch stays in the processor's cache, and a call ends few enough waits that predictions are not held up.
 _BATCH_EVENTS, _WAITS_ENDED_PER_CALL = 2048, 2048
@@ -33,29 +33,31 @@ class DevicesStage:
         options: Options,
         partition: int,
         partitions: int,
-        state: Table,
-        waiting: Table,
-        shelf: Shelf,
-        tally: Tally,
+        state: KeyValueStore,
+        waiting: KeyValueStore,
+        model_cache: ModelCache,
+        counters: Counters,
         trace: Trace | None = None,
     ) -> None:
         self._options, self._partition, self._state = options, partition, state
-        self._shelf, self._tally, self._trace = shelf, tally, trace
-        self._stored_community = row = state.get(COMMUNITY_KEY)
+        self._model_cache, self._counters, self._trace = model_cache, counters, trace
+        self._stored_partition_model = row = state.get(PARTITION_MODEL_KEY)
         learning, join = options.learning, options.join
-        self._community = load_community(row, learning, partition) if row else Community(learning, partition)
-        self._roster = Roster(self._community, state, join.cache_megabytes * 1e6)
-        self._sampler = Sampler(join.fleet_labels_per_second / partitions, partition, tally)
-        self._batch = Batch(self._community, self._roster, shelf, self._sampler, tally, trace)
-        self._clock, self._letters = Clock(state), DeadLetters(tally)
-        self._join = Join(join, partitions, waiting, self._batch, self._letters, tally)
+        self._partition_model = (
+            load_partition_model(row, learning, partition) if row else PartitionModel(learning, partition)
+        )
+        self._device_cache = DeviceCache(self._partition_model, state, join.cache_megabytes * 1e6)
+        self._sampler = Sampler(join.fleet_labels_per_second / partitions, partition, counters)
+        self._batch = Batch(self._partition_model, self._device_cache, model_cache, self._sampler, counters, trace)
+        self._clock, self._letters = Watermark(state), DeadLetters(counters)
+        self._join = Join(join, partitions, waiting, self._batch, self._letters, counters)
         self._parser = functools.cache(functools.partial(Parser, options.layout))
         self._outputs: list[Output] = []
         self._published_ms = 0
         self.behind = False  # Whether some waits that are over have yet to be ended.
 
     def process(self, values: Sequence[bytes]) -> list[Output]:
-        self._community.use(self._shelf.shared)
+        self._partition_model.use(self._model_cache.shared)
         count = 0
         for value in values:
             try:
@@ -114,41 +116,41 @@ class DevicesStage:
         self._join.seal()
 
     def _forget(self, device: str, cause: str) -> None:
-        self._roster.forget(device)
+        self._device_cache.forget(device)
         self._sampler.forget(device)
         self._join.forget(device)
-        self._tally["devices_forgotten_total", cause] += 1
+        self._counters["devices_forgotten_total", cause] += 1
 
     def publish(self, now_ms: int) -> list[Output]:
         self._published_ms, join = now_ms, self._options.join
         silence_ms = 1000 * max(join.device_expiry_days * 86_400, join.wait_seconds)
-        for device in self._roster.silent_since(int(self._clock.now_ms - silence_ms)) if not self.behind else ():
+        for device in self._device_cache.silent_since(int(self._clock.now_ms - silence_ms)) if not self.behind else ():
             self._forget(device, "silent")
         outputs = self._sampler.publish(now_ms)
-        if offers := self._community.offers():
+        if offers := self._partition_model.offers():
             slots = [peer_slot(self._partition, number) for number in offers]
             outputs.append(Output("models", slots, [model and dump_model(model) for model in offers.values()]))
-            self._tally["models_published_total", "peer"] += sum(model is not None for model in offers.values())
+            self._counters["models_published_total", "peer"] += sum(model is not None for model in offers.values())
         return outputs
 
     def save(self) -> None:
-        self._roster.save()
+        self._device_cache.save()
         self._clock.save()
         for room in self._join.rooms:
             room.save()
-        if (row := dump_community(self._community)) != self._stored_community:
-            self._state.put(COMMUNITY_KEY, row)
-            self._stored_community = row
+        if (row := dump_partition_model(self._partition_model)) != self._stored_partition_model:
+            self._state.put(PARTITION_MODEL_KEY, row)
+            self._stored_partition_model = row
 
     def unsaved_bytes(self) -> int:
-        return self._roster.unsaved_bytes + sum(room.unsaved_bytes for room in self._join.rooms)
+        return self._device_cache.unsaved_bytes + sum(room.unsaved_bytes for room in self._join.rooms)
 
     def gauges(self) -> Iterator[Gauge]:
         join = self._join
-        yield ("cached_devices",), len(self._roster)
+        yield ("cached_devices",), len(self._device_cache)
         yield ("waiting_records",), join.records.count
         yield ("waiting_labels",), sum(room.count for room in join.rooms) - join.records.count
-        yield ("memory_bytes", "devices"), self._roster.nbytes
+        yield ("memory_bytes", "devices"), self._device_cache.nbytes
         yield ("memory_bytes", "waiting"), sum(room.nbytes for room in join.rooms)
         if self._clock.now_ms:
             yield ("clock_behind_seconds",), max(0, self._published_ms - self._clock.now_ms) / 1000

@@ -13,7 +13,7 @@ from ...serializers.examples import load_examples
 from ...serializers.learner import dump_learner, load_learner
 from ...serializers.models import dump_model
 from ..options import Options
-from .protocol import Gauge, Output, Table, Tally
+from .protocol import Counters, Gauge, KeyValueStore, Output
 from .skipping import readable
 
 _HEAD, _FRESH, _CARRY, _LEARNER = b"head", b"fresh/", b"carry/", b"learner/"
@@ -23,8 +23,8 @@ _RECORD_OVERHEAD_BYTES = 48  # The JSON around its features and label, in a chun
 class IusdsStage:
     """A stage over the examples topic. A backtest whose pool has no forest can do without `chunks`."""
 
-    def __init__(self, options: Options, table: Table, tally: Tally, chunks: bool = True) -> None:
-        self._table, self._tally, self._chunks = table, tally, chunks
+    def __init__(self, options: Options, table: KeyValueStore, counters: Counters, chunks: bool = True) -> None:
+        self._table, self._counters, self._chunks = table, counters, chunks
         rows = {key.removeprefix(_LEARNER): value for key, value in table.scan(_LEARNER)}
         self._learner = load_learner(rows, options.learning)
         self._digests = {key: _digest(value) for key, value in rows.items()}
@@ -43,7 +43,7 @@ class IusdsStage:
         self._unpublished = self._unsaved = False
 
     def process(self, values: Sequence[bytes]) -> list[Output]:
-        examples = [each for some in readable(values, load_examples, "iusds", self._tally) for each in some]
+        examples = [each for some in readable(values, load_examples, "iusds", self._counters) for each in some]
         if examples:
             self._unpublished = self._unsaved = True
             for (_, features, label, _), passed in zip(examples, self._learner.learn(examples), strict=True):
@@ -55,13 +55,13 @@ class IusdsStage:
 
     def _emit(self, chunk: Chunk) -> None:
         self._outbox.append((chunk_id(chunk).encode(), dump_chunk(chunk)))
-        self._tally["chunks_total",] += 1
+        self._counters["chunks_total",] += 1
         kept = Counter(record.label for record in chunk.records)
         for label, count in chunk.stands_for.items():
-            self._tally["chunk_rows_total", label, "before"] += count
-            self._tally["chunk_rows_total", label, "after"] += kept[label]
+            self._counters["chunk_rows_total", label, "before"] += count
+            self._counters["chunk_rows_total", label, "after"] += kept[label]
         for step, count in chunk.removed.items():
-            self._tally["chunk_removed_total", step] += count
+            self._counters["chunk_removed_total", step] += count
 
     def publish(self, now_ms: int) -> list[Output]:
         if chunk := self._chunker.tick(now_ms):
@@ -71,7 +71,7 @@ class IusdsStage:
             outputs.append(Output("training", [key for key, _ in self._outbox], [value for _, value in self._outbox]))
         if self._unpublished:
             outputs.append(Output("models", [b"fleet"], [dump_model(self._learner.snapshot())]))
-            self._tally["models_published_total", "fleet"] += 1
+            self._counters["models_published_total", "fleet"] += 1
         self._outbox, self._unpublished = [], False
         return outputs
 

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple, Protocol
 
 # No row or message that a stage makes is larger. Internal topics and their producers allow a little more.
-MOST_ROW_BYTES = 7 << 20
+MAX_ROW_BYTES = 7 << 20
 
 # Counts for the metrics, keyed by a metric's name (less `collstream_`) and then its label values.
-Tally = Counter[tuple[str, ...]]
+Counters = Counter[tuple[str, ...]]
 Gauge = tuple[tuple[str, ...], float]
 
 
@@ -22,7 +22,7 @@ class Output(NamedTuple):
     partition: int | None = None
 
 
-class Table(Protocol):
+class KeyValueStore(Protocol):
     """One partition of a table. Keys that start with a zero byte belong to the runtime."""
 
     def get(self, key: bytes) -> bytes | None:

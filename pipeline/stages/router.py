@@ -8,23 +8,23 @@ from typing import Any
 
 from ...errors import RefusedError
 from ...serializers.layout import Layout
-from ...serializers.messages import MOST_MESSAGE_BYTES, Parser, too_large
-from ...serializers.packets import MOST_TIME_MS, Heartbeat, Packet, Source, dump_packet, sizes_of
+from ...serializers.messages import MAX_MESSAGE_BYTES, Parser, too_large
+from ...serializers.packets import MAX_TIME_MS, Heartbeat, Packet, Source, dump_packet, sizes_of
 from ...serializers.waiting import Origin
 from ..partitioning import partition_of
 from .dead_letters import DeadLetters
-from .protocol import Output, Tally
+from .protocol import Counters, Output
 
 # A source has reached the earliest of its last few timestamps, so that a wild one moves no clock.
 _TRUSTED_AFTER = 8
-_PACKET_BYTES, _MOST_KNOWN_KEYS = 2 << 20, 200_000
+_PACKET_BYTES, _MAX_KNOWN_KEYS = 2 << 20, 200_000
 
 
 class Router:
     """It stores nothing and may repeat itself: the devices stage skips the offsets that it has seen."""
 
-    def __init__(self, layout: Layout, partitions: int, tally: Tally) -> None:
-        self._partitions, self._letters = partitions, DeadLetters(tally)
+    def __init__(self, layout: Layout, partitions: int, counters: Counters) -> None:
+        self._partitions, self._letters = partitions, DeadLetters(counters)
         self._parser = functools.cache(functools.partial(Parser, layout))
         self._known: dict[bytes | None, tuple[str, int]] = {}
         self._last_times_ms: dict[str, list[int]] = {}
@@ -39,8 +39,8 @@ class Router:
         now_ms: int,
     ) -> list[Output]:
         devices, groups = self._group(source, offsets, keys, values)
-        if times_ms and not 0 <= min(times_ms) <= max(times_ms) <= MOST_TIME_MS:  # Kafka's -1 is no timestamp.
-            times_ms = [time_ms if 0 <= time_ms <= MOST_TIME_MS else now_ms for time_ms in times_ms]
+        if times_ms and not 0 <= min(times_ms) <= max(times_ms) <= MAX_TIME_MS:  # Kafka's -1 is no timestamp.
+            times_ms = [time_ms if 0 <= time_ms <= MAX_TIME_MS else now_ms for time_ms in times_ms]
         last = [*self._last_times_ms.get(source.name, [0]), *(min(t, now_ms) for t in times_ms[-_TRUSTED_AFTER:])]
         self._last_times_ms[source.name] = last = last[-_TRUSTED_AFTER:]
         apart = keys if self._parser(source.kind).layout.device_field else None
@@ -59,20 +59,20 @@ class Router:
         parser, devices = self._parser(source.kind), [""] * len(keys)
         groups: list[list[int]] = [[] for _ in range(self._partitions)]
         known = {} if parser.layout.device_field else self._known
-        if len(known) > _MOST_KNOWN_KEYS:
+        if len(known) > _MAX_KNOWN_KEYS:
             known.clear()
         routes: list[Any] = list(map(known.get, keys))
-        if routes and all(routes) and max(sizes_of(values)) <= MOST_MESSAGE_BYTES:
+        if routes and all(routes) and max(sizes_of(values)) <= MAX_MESSAGE_BYTES:
             names, partitions = zip(*routes, strict=True)
             if len(set(partitions)) == 1:  # Known keys, placed as we place them: the usual case needs no loop.
                 groups[partitions[0]] = list(range(len(keys)))
                 return list(names), groups
         for place, (key, value) in enumerate(zip(keys, values, strict=True)):
             try:
-                if value and len(value) > MOST_MESSAGE_BYTES:
+                if value and len(value) > MAX_MESSAGE_BYTES:
                     raise too_large(len(value))
                 if (found := known.get(key)) is None:
-                    if key and len(key) > MOST_MESSAGE_BYTES:
+                    if key and len(key) > MAX_MESSAGE_BYTES:
                         raise too_large(len(key))
                     found = (device := parser.device_of(key, value)), partition_of(device, self._partitions)
                     if known is self._known:

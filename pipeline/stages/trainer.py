@@ -9,7 +9,7 @@ from ...learning.models.forest import train
 from ...serializers.chunks import load_chunk
 from ...serializers.forest import dump_forest
 from ...serializers.history import dump_counts, dump_piece, load_counts, load_piece
-from .protocol import Gauge, Output, Table, Tally
+from .protocol import Counters, Gauge, KeyValueStore, Output
 from .skipping import readable
 
 _COUNTS, _PIECE = b"counts", b"piece/"
@@ -18,8 +18,8 @@ _COUNTS, _PIECE = b"counts", b"piece/"
 class TrainerStage:
     """A stage over the training topic. Training itself is a job that it hands out, since that takes a while."""
 
-    def __init__(self, table: Table, tally: Tally) -> None:
-        self._table, self._tally = table, tally
+    def __init__(self, table: KeyValueStore, counters: Counters) -> None:
+        self._table, self._counters = table, counters
         counts = table.get(_COUNTS)
         self._received, self._published = self._saved_counts = load_counts(counts) if counts else (0, 0)
         self._history = self._saved = {_number(key): load_piece(value) for key, value in table.scan(_PIECE)}
@@ -27,7 +27,7 @@ class TrainerStage:
         self._finished: tuple[int, bytes] | None = None
 
     def process(self, values: Sequence[bytes]) -> list[Output]:
-        for piece in readable(values, load_chunk, "trainer", self._tally):
+        for piece in readable(values, load_chunk, "trainer", self._counters):
             self._history = extended(self._history, piece)
             self._received += 1
         return []
@@ -41,13 +41,13 @@ class TrainerStage:
 
     def finish(self, model: bytes) -> None:
         self._finished = self._begun, model
-        self._tally["forests_trained_total",] += 1
+        self._counters["forests_trained_total",] += 1
 
     def publish(self, now_ms: int) -> list[Output]:
         if not self._finished:
             return []
         (self._published, model), self._finished = self._finished, None
-        self._tally["models_published_total", "forest"] += 1
+        self._counters["models_published_total", "forest"] += 1
         return [Output("models", [b"forest"], [model])]
 
     def save(self) -> None:

@@ -6,7 +6,7 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
 from collstream.agents.catalogue import CATALOGUE, PREFIX
-from collstream.agents.metrics import MOST_CLASS_SERIES, OTHER_CLASSES, RECENT_LABELS, Metrics
+from collstream.agents.metrics import MAX_CLASS_SERIES, OTHER_CLASSES, RECENT_LABELS, Metrics
 
 ROOT = Path(__file__).parents[2]
 
@@ -35,12 +35,12 @@ def test_gauges_of_partitions_add_up_or_give_the_worst():
 
 
 def test_scores_follow_recent_labels_and_keep_a_rare_class():
-    tally = Counter({("scored_total", "ok", "wrong"): 9000, ("scored_total", "fault", "right"): 3})
-    tally["scored_total", "fault", "wrong"] = 1
-    metrics = Metrics(tally, list)
+    counters = Counter({("scored_total", "ok", "wrong"): 9000, ("scored_total", "fault", "right"): 3})
+    counters["scored_total", "fault", "wrong"] = 1
+    metrics = Metrics(counters, list)
     assert scrape(metrics)["accuracy",] == pytest.approx(3 / 9004)
     for _ in range(RECENT_LABELS // 100):
-        tally.update({("scored_total", "ok", "right"): 90, ("scored_total", "ok", "wrong"): 10})
+        counters.update({("scored_total", "ok", "right"): 90, ("scored_total", "ok", "wrong"): 10})
         found = scrape(metrics)
     assert found["accuracy",] == found["recall", "ok"] == pytest.approx(0.9)
     assert found["recall", "fault"] == 0.75
@@ -49,9 +49,9 @@ def test_scores_follow_recent_labels_and_keep_a_rare_class():
 
 
 def test_classes_past_the_limit_share_one_series():
-    tally = Counter({("scored_total", f"order-{n}", "wrong"): 1 for n in range(MOST_CLASS_SERIES + 50)})
-    found = scrape(Metrics(tally, list))
-    assert len({key[1] for key in found if key[0] == "scored_total"}) == MOST_CLASS_SERIES + 1
+    counters = Counter({("scored_total", f"order-{n}", "wrong"): 1 for n in range(MAX_CLASS_SERIES + 50)})
+    found = scrape(Metrics(counters, list))
+    assert len({key[1] for key in found if key[0] == "scored_total"}) == MAX_CLASS_SERIES + 1
     assert found["scored_total", OTHER_CLASSES, "wrong"] == 50
 
 
@@ -63,22 +63,22 @@ def test_a_class_name_stays_text():
 
 
 def test_a_count_that_the_catalogue_lacks_stops_nothing():
-    tally = Counter({("novel_total",): 1, ("labels_total", "extra"): 1, ("records_total",): 2})
-    found = scrape(Metrics(tally, list))
+    counters = Counter({("novel_total",): 1, ("labels_total", "extra"): 1, ("records_total",): 2})
+    found = scrape(Metrics(counters, list))
     assert (found["records_total",], found["labels_total",]) == (2, 0)
 
 
 def source_nodes():
-    for room in ("agents", "learning", "pipeline", "runtime", "serializers"):
-        for path in (ROOT / room).glob("*.py"):
+    for floor in ("agents", "learning", "pipeline", "runtime", "serializers"):
+        for path in (ROOT / floor).rglob("*.py"):
             yield from ast.walk(ast.parse(path.read_text(encoding="utf-8")))
 
 
 def reported_keys():
-    """Each literal key in the source: of a tally, or the first of a pair inside a function named `gauges`."""
+    """Each literal key in the source: of a counter, or the first of a pair inside a function named `gauges`."""
     for node in source_nodes():
         keys = []
-        if isinstance(node, ast.Subscript) and "tally" in ast.unparse(node.value):
+        if isinstance(node, ast.Subscript) and "counters" in ast.unparse(node.value):
             keys = [node.slice]
         elif isinstance(node, ast.FunctionDef) and node.name.endswith("gauges"):
             keys = [pair.elts[0] for pair in ast.walk(node) if isinstance(pair, ast.Tuple) and pair.elts]

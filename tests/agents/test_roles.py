@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from collstream.pipeline.stages.protocol import MOST_ROW_BYTES
+from collstream.pipeline.stages.protocol import MAX_ROW_BYTES
 from collstream.serializers.forest import FOREST
 from collstream.serializers.frames import Format
 from support.audit import Audit
@@ -18,7 +18,7 @@ TESTS = Path(__file__).parents[1]
 def test_bad_models_are_counted_and_skipped(site):
     site.ensure_topics()
     newer = Format(FOREST.name, FOREST.tag, FOREST.version + 1).pack({})
-    site.send([("forest", model) for model in (b"junk", newer, bytes(MOST_ROW_BYTES + 1))], "models")
+    site.send([("forest", model) for model in (b"junk", newer, bytes(MAX_ROW_BYTES + 1))], "models")
     worker = site.add_worker("devices")
     reasons = ("corrupt", "newer", "oversized")
     assert [metric(worker, "models_skipped_total", reason=reason) for reason in reasons] == [1, 1, 1]

@@ -6,7 +6,7 @@ import pytest
 
 from collstream.learning.iusds import chunker as limits
 from collstream.learning.iusds.chunker import Chunk, Chunker, Record
-from collstream.learning.iusds.training_set import HISTORY_ROWS, MOST_CLASSES, MOST_PIECE_ENTRIES, extended, join
+from collstream.learning.iusds.training_set import HISTORY_ROWS, MAX_CLASSES, MAX_PIECE_ENTRIES, extended, join
 from collstream.learning.models.forest import train
 from collstream.serializers.chunks import dump_chunk, load_chunk
 from support.labelled import chances, jumble, plant
@@ -89,21 +89,21 @@ def test_one_very_rare_class_does_not_starve_the_others():
 
 
 def test_carried_records_expire(monkeypatch):
-    monkeypatch.setattr(limits, "MOST_CARRY_AGE_LABELS", 500)
+    monkeypatch.setattr(limits, "MAX_CARRY_AGE_LABELS", 500)
     assert sizes(chunks_of([({}, "gone")] + [({}, "a"), ({}, "b")] * 500)[-1]).keys() == {"a", "b"}
 
 
 @pytest.mark.parametrize(("classes", "size_bytes"), [(2, 200_000), (40, 20_000), (5000, 100)])
 def test_bytes_and_classes_are_bounded(classes, size_bytes):
-    chunker, most_bytes = Chunker(), limits.MOST_CARRY_BYTES + limits.MOST_CHUNK_BYTES + limits.MOST_RECORD_BYTES
+    chunker, most_bytes = Chunker(), limits.MAX_CARRY_BYTES + limits.MAX_CHUNK_BYTES + limits.MAX_RECORD_BYTES
     chunks = chunks_of([({}, str(place % classes)) for place in range(4000)], chunker, size_bytes)
     assert max(chunker.size_bytes, *(len(chunk.records) * size_bytes for chunk in chunks)) <= most_bytes
-    assert max(len(chunker.carry), *(len(chunk.stands_for) for chunk in chunks)) <= MOST_CLASSES
+    assert max(len(chunker.carry), *(len(chunk.stands_for) for chunk in chunks)) <= MAX_CLASSES
 
 
 def test_an_oversized_record_is_counted_and_left_out():
     chunker = Chunker()
-    chunker.add({"note": "huge"}, "a", limits.MOST_RECORD_BYTES + 1)
+    chunker.add({"note": "huge"}, "a", limits.MAX_RECORD_BYTES + 1)
     [chunk] = chunks_of([({}, "a"), ({}, "b")] * 10, chunker)
     assert (len(chunk.records), chunk.stands_for) == (20, {"a": 11, "b": 10})
 
@@ -139,4 +139,4 @@ def test_a_trickle_of_labels_keeps_a_long_history():
 def test_a_chunk_of_too_many_values_is_thinned():
     records = [Record(place, "ab"[place % 2], {"v": [0] * 4000}, 0) for place in range(90)]
     [piece] = history_of([Chunk(0, records, {"a": 45, "b": 45}, {})]).values()
-    assert len(piece.rows.values) == piece.rows.size * 4000 == MOST_PIECE_ENTRIES
+    assert len(piece.rows.values) == piece.rows.size * 4000 == MAX_PIECE_ENTRIES

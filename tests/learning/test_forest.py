@@ -3,7 +3,7 @@ import pytest
 
 from collstream.learning.features.hashing import encode, name_hash
 from collstream.learning.models.forest import training
-from collstream.learning.models.forest.growing import CODES, LEAST_LEAF_ROWS, best_split
+from collstream.learning.models.forest.growing import CODES, MIN_LEAF_ROWS, best_split
 from collstream.learning.models.forest.model import LEAF
 from support.labelled import accuracy, chances, changed, forest_of, jumble, plant, rows_and_labels
 
@@ -42,7 +42,7 @@ def test_the_best_split_is_the_purest_of_all_tests(seed):
 
     def purity(low, span):
         left = (low <= codes) & (codes <= low + span)
-        if min(left.sum(), (~left).sum()) < LEAST_LEAF_ROWS:
+        if min(left.sum(), (~left).sum()) < MIN_LEAF_ROWS:
             return 0
         return sum((np.bincount(labels[side]) ** 2).sum() / side.sum() for side in (left, ~left))
 
@@ -122,6 +122,6 @@ def test_it_holds_no_value_of_a_record():
 
 
 def test_many_classes_make_the_trees_smaller(monkeypatch):
-    monkeypatch.setattr(training, "MOST_SHARES", 64_000)
+    monkeypatch.setattr(training, "MAX_SHARES", 64_000)
     records = [(features, f"c{place % 100}") for place, (features, _) in enumerate(plant(0, 1000))]
     assert 32_000 < forest_of(records).trees.shares.size <= 64_000

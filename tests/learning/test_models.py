@@ -4,7 +4,13 @@ import numpy as np
 import pytest
 
 from collstream.learning.options import MODELS
-from collstream.serializers.devices import dump_community, dump_learned, dump_recent, load_community, load_device
+from collstream.serializers.devices import (
+    dump_learned,
+    dump_partition_model,
+    dump_recent,
+    load_device,
+    load_partition_model,
+)
 from support.neighbours import Neighbours, readings
 
 POOLS = {model: {"pool": (model,)} for model in MODELS}
@@ -75,7 +81,9 @@ def test_a_class_that_it_has_never_seen_is_possible_at_once(pool, fleet):
 
 def test_answering_changes_nothing_that_was_learned(fleet):
     def state():
-        return dump_community(fleet.community), [dump_learned(fleet.community, slot) for slot in fleet.slots.values()]
+        return dump_partition_model(fleet.partition_model), [
+            dump_learned(fleet.partition_model, slot) for slot in fleet.slots.values()
+        ]
 
     before = state()
     fleet.send(readings(50, labelled=0))
@@ -83,11 +91,11 @@ def test_answering_changes_nothing_that_was_learned(fleet):
 
 
 def test_it_goes_on_the_same_from_its_bytes(pool, fleet):
-    copy, old = Neighbours(**POOLS[pool]), fleet.community
-    copy.community = load_community(dump_community(old), fleet.options, 0)
-    copy.community.use(old.borrowing.shared)
+    copy, old = Neighbours(**POOLS[pool]), fleet.partition_model
+    copy.partition_model = load_partition_model(dump_partition_model(old), fleet.options, 0)
+    copy.partition_model.use(old.borrowing.shared)
     for device, slot in fleet.slots.items():
         [recent] = dump_recent(old, np.array([slot], np.int32))
-        copy.slots[device] = load_device(copy.community, device, dump_learned(old, slot), recent)
+        copy.slots[device] = load_device(copy.partition_model, device, dump_learned(old, slot), recent)
     records = list(readings(200, seed=2, labelled=0.5))
     assert copy.send(records) == fleet.send(records)

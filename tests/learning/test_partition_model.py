@@ -6,12 +6,12 @@ import pytest
 
 from collstream.errors import CollstreamError, RefusedError
 from collstream.learning.device.explain import explain
-from collstream.learning.fleet.classes import MOST_CLASSES, MOST_CLASSES_OF_ONE_DEVICE, Classes
+from collstream.learning.fleet.classes import MAX_CLASSES, MAX_CLASSES_OF_ONE_DEVICE, Classes
 from collstream.learning.fleet.peer_candidates import SLOTS
 from collstream.learning.options import LearningOptions
-from collstream.learning.partition.model import Community
-from collstream.pipeline.stages.protocol import MOST_ROW_BYTES
-from collstream.serializers.devices import dump_community, dump_learned, load_community, load_device
+from collstream.learning.partition.model import PartitionModel
+from collstream.pipeline.stages.protocol import MAX_ROW_BYTES
+from collstream.serializers.devices import dump_learned, dump_partition_model, load_device, load_partition_model
 from collstream.serializers.models import dump_model
 from support.neighbours import Neighbours, readings
 
@@ -44,15 +44,17 @@ def test_a_full_window_of_12_features_fits_16_kb_and_a_device_with_no_label_almo
     for _ in range(10):
         fleet.send([("busy", twelve_features(rng), rng.choice(["ok", "fault"])) for _ in range(100)])
         fleet.share()
-    assert len(dump_learned(fleet.community, fleet.slot("busy"))) < fleet.community.device_bytes + 100 < 16_000
-    before = fleet.community.device_bytes
+    assert (
+        len(dump_learned(fleet.partition_model, fleet.slot("busy"))) < fleet.partition_model.device_bytes + 100 < 16_000
+    )
+    before = fleet.partition_model.device_bytes
     fleet.ask(twelve_features(rng), "quiet")
-    assert fleet.community.device_bytes - before < 64
-    assert len(dump_learned(fleet.community, fleet.slot("quiet"))) < 32
+    assert fleet.partition_model.device_bytes - before < 64
+    assert len(dump_learned(fleet.partition_model, fleet.slot("quiet"))) < 32
 
 
 @pytest.mark.parametrize(
-    ("settings", "most_bytes"), [({}, 600_000), ({"method": "published", "window": 300}, MOST_ROW_BYTES)]
+    ("settings", "most_bytes"), [({}, 600_000), ({"method": "published", "window": 300}, MAX_ROW_BYTES)]
 )
 def test_a_device_and_the_fleet_stay_bounded_under_endless_new_words(settings, most_bytes):
     fleet = Neighbours(**settings)
@@ -60,34 +62,34 @@ def test_a_device_and_the_fleet_stay_bounded_under_endless_new_words(settings, m
         texts = (" ".join(f"w{part}x{number}x{word}" for word in range(300)) for number in range(80))
         fleet.send([("writer", {"text": text}, "ab"[number % 2]) for number, text in enumerate(texts)])
         fleet.share()
-    assert len(dump_learned(fleet.community, fleet.slot("writer"))) < most_bytes
-    assert len(dump_model(fleet.learner.snapshot())) < MOST_ROW_BYTES
+    assert len(dump_learned(fleet.partition_model, fleet.slot("writer"))) < most_bytes
+    assert len(dump_model(fleet.learner.snapshot())) < MAX_ROW_BYTES
 
 
 def test_memory_stays_flat_as_devices_pass_through():
     fleet, sizes = Neighbours().grow_up(), []
-    empty = fleet.community.device_bytes
+    empty = fleet.partition_model.device_bytes
     records = list(readings(2000))
     for part in range(25):
         fleet.send([(f"{part}-{number}", features, label) for number, (_, features, label) in enumerate(records)])
         for number in range(len(records)):
-            fleet.community.close(fleet.slots.pop(f"{part}-{number}"))
+            fleet.partition_model.close(fleet.slots.pop(f"{part}-{number}"))
         fleet.examples.clear()
         sizes.append(psutil.Process().memory_info().rss)
-    assert fleet.community.device_bytes == empty
+    assert fleet.partition_model.device_bytes == empty
     assert sizes[-1] - sizes[4] < 20e6  # Kept, these 40,000 devices would take over 100 MB.
 
 
 def test_a_device_keeps_its_own_model_when_the_window_is_changed():
     old, new = Neighbours(pool=("own",)).grow_up(), Neighbours(pool=("own",), window=20, peers=2)
-    new.community = load_community(dump_community(old.community), new.options, 0)
-    new.community.use(old.community.borrowing.shared)
+    new.partition_model = load_partition_model(dump_partition_model(old.partition_model), new.options, 0)
+    new.partition_model.use(old.partition_model.borrowing.shared)
     new.slots["pump-0"] = slot = load_device(
-        new.community, "pump-0", dump_learned(old.community, old.slot("pump-0")), None
+        new.partition_model, "pump-0", dump_learned(old.partition_model, old.slot("pump-0")), None
     )
     assert [new.ask({"heat": heat})[0] for heat in (0.1, 0.95)] == ["ok", "fault"]
     new.send(readings(50, devices=1))
-    assert sum(explain(new.community, slot).window.values()) == 20
+    assert sum(explain(new.partition_model, slot).window.values()) == 20
 
 
 @pytest.mark.parametrize("threshold", [0.02, 0.9])
@@ -136,8 +138,8 @@ def test_a_partition_offers_unlike_models_and_withdraws_a_forgotten_one():
     devices = [model.device for model in fleet.peers.values()]
     assert {int(device) % 2 for device in devices} == {0, 1}
     assert len(devices) <= SLOTS
-    fleet.community.forget(devices[0])
-    assert list(fleet.community.offers().values()) == [None]
+    fleet.partition_model.forget(devices[0])
+    assert list(fleet.partition_model.offers().values()) == [None]
 
 
 def test_a_peer_that_is_always_wrong_gets_no_seat():
@@ -147,12 +149,12 @@ def test_a_peer_that_is_always_wrong_gets_no_seat():
         fleet.send([(d, x, {"ok": "fault", "fault": "ok"}[y] if d == "pump-2" else y) for d, x, y in records])
         fleet.share()
     assert "pump-2" in {model.device for model in fleet.peers.values()}
-    assert "peer:pump-2" not in {model.name for model in explain(fleet.community, fleet.slot("pump-0")).models}
+    assert "peer:pump-2" not in {model.name for model in explain(fleet.partition_model, fleet.slot("pump-0")).models}
 
 
 def test_explain_names_regions_as_the_records_did():
     fleet = Neighbours().grow_up()
-    found = explain(fleet.community, fleet.slot("pump-0"))
+    found = explain(fleet.partition_model, fleet.slot("pump-0"))
     assert sum(found.window.values()) == 100
     assert sum(model.weight for model in found.models) == pytest.approx(1, abs=1e-4)
     heat = [region for region in found.regions if region.feature == "heat"]
@@ -160,8 +162,8 @@ def test_explain_names_regions_as_the_records_did():
     assert heat[0].value.startswith("up to 0.1") and heat[-1].value.startswith("from 0.")
     named = {(region.feature, region.kind, region.value) for region in found.regions}
     assert {("mode", "category", "a"), ("note", "word", "noisy")} <= named
-    community = Community(LearningOptions(), 0)
-    assert explain(community, community.open("new")).regions == []
+    partition_model = PartitionModel(LearningOptions(), 0)
+    assert explain(partition_model, partition_model.open("new")).regions == []
 
 
 def send_all(classes, device, labels):
@@ -176,7 +178,7 @@ def test_order_numbers_as_labels_leave_room_for_others_and_are_kept_from_them(re
     for number in range(10):
         send_all(classes, f"pump-{number}", ["ok", "fault"])
     send_all(classes, "till", (f"order {number // repeats}" for number in range(2000)))
-    assert len(classes.names) <= 2 + MOST_CLASSES_OF_ONE_DEVICE
+    assert len(classes.names) <= 2 + MAX_CLASSES_OF_ONE_DEVICE
     assert classes.doubtful() == list(range(2, len(classes.names)))
     with pytest.raises(RefusedError, match="'till'"):
         classes.admit("till", "one more")
@@ -194,7 +196,7 @@ def test_a_hundred_real_classes_are_all_taken(devices):
 
 def test_classes_have_a_limit():
     classes = Classes()
-    for number in range(MOST_CLASSES):
+    for number in range(MAX_CLASSES):
         send_all(classes, f"a{number}", [str(number)] * 2)
-    with pytest.raises(RefusedError, match=f"limit of {MOST_CLASSES}"):
+    with pytest.raises(RefusedError, match=f"limit of {MAX_CLASSES}"):
         classes.admit("b", "one more")

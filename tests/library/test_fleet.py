@@ -28,7 +28,7 @@ def one_by_one(fleet, stream):
 
 
 def learned(fleet):
-    return fleet._driver.tally["labels_total",]
+    return fleet._driver.counters["labels_total",]
 
 
 def test_it_answers_as_the_workers_stages_do():
@@ -59,7 +59,7 @@ def test_a_loaded_fleet_goes_on_as_the_saved_one(tmp_path, monkeypatch):
     loaded = Fleet.load(tmp_path / "saved")
     for each in fleet, loaded:
         each.learn_many(waiting)
-    assert loaded._driver.tally["records_total",] == 0
+    assert loaded._driver.counters["records_total",] == 0
     assert one_by_one(loaded, examples(150, seed=2)) == one_by_one(fleet, examples(150, seed=2))
     assert [path.name for path in tmp_path.iterdir()] == ["saved"]
 
@@ -102,7 +102,7 @@ def test_labels_come_back_as_they_were_given(labels, tmp_path):
 
 
 def test_every_label_is_learned_once_however_long_its_record_waited(monkeypatch):
-    monkeypatch.setattr(fleet_module, "MOST_ASKED", 10)
+    monkeypatch.setattr(fleet_module, "MAX_ASKED", 10)
     fleet, stream = Fleet(partitions=1), [("robot", x, y) for x, y in stagger(100)]
     fleet.predict_many((device, x) for device, x, _ in stream)
     assert len(fleet._asked) == 10

@@ -74,12 +74,12 @@ def test_a_restored_backtest_goes_on_as_the_original_does():
 
 
 def test_a_flood_of_labels_is_sampled_and_a_quiet_device_is_still_heard():
-    tally = Counter()
-    sampler = Sampler(100, 0, tally)
+    counters = Counter()
+    sampler = Sampler(100, 0, counters)
     for number in range(50_000):
         sampler.add("quiet" if number % 1000 == 0 else "loud", {}, "fault" if number % 10 == 1 else "ok", bytes(8))
     examples = [example for value in sampler.publish(1)[0].values for example in load_examples(value)]
-    assert (len(examples), tally["examples_total", "sampled_out"]) == (2000, 48_000)
+    assert (len(examples), counters["examples_total", "sampled_out"]) == (2000, 48_000)
     assert sum(example.device == "quiet" for example in examples) >= 45
     assert 150 < sum(example.label == "fault" for example in examples) < 250
 
@@ -88,8 +88,8 @@ def test_warming_up_compiles_all_that_a_stage_calls():
     script = """
 import gc
 from numba.core.dispatcher import Dispatcher
-from collstream.pipeline.driver import Driver
-from collstream.pipeline.warm import compile_kernels
+from collstream.pipeline.backtest.driver import Driver
+from collstream.pipeline.backtest.warm_up import compile_kernels
 from test_driver import fleet
 loaded = lambda: {(k.__name__, s) for k in gc.get_objects() if isinstance(k, Dispatcher) for s in k.signatures}
 compile_kernels()

@@ -30,13 +30,13 @@ class Table:
 
 class Both:
     def __init__(self):
-        self.iusds_table, self.trainer_table, self.tally = Table(), Table(), Counter()
+        self.iusds_table, self.trainer_table, self.counters = Table(), Table(), Counter()
         self.chunks, self.models = [], []
         self.restore()
 
     def restore(self):
-        self.iusds = IusdsStage(Options(), self.iusds_table, self.tally)
-        self.trainer = TrainerStage(self.trainer_table, self.tally)
+        self.iusds = IusdsStage(Options(), self.iusds_table, self.counters)
+        self.trainer = TrainerStage(self.trainer_table, self.counters)
 
     def send(self, records):
         examples = [Written.of(f"d{place % 40}", *record, b"") for place, record in enumerate(records)]
@@ -70,11 +70,11 @@ def test_labels_become_chunks_a_fleet_model_and_a_forest():
     assert [key for key, _ in both.models] == [b"fleet", b"forest"]
     assert accuracy(load_forest(both.models[1][1]), plant(1, 500, 0.03)) > 0.95
     chunks = list(map(orjson.loads, both.chunks))
-    assert [chunk["id"] for chunk in chunks] == [f"0-{n}" for n in range(both.tally["chunks_total",])]
+    assert [chunk["id"] for chunk in chunks] == [f"0-{n}" for n in range(both.counters["chunks_total",])]
     for step in ("noise", "outliers", "random"):
-        assert both.tally["chunk_removed_total", step] == sum(chunk["removed"][step] for chunk in chunks) > 0
-    assert both.tally["chunk_rows_total", "ok", "before"] == sum(chunk["stands_for"]["ok"] for chunk in chunks)
-    assert both.tally["chunk_rows_total", "ok", "after"] == sum(
+        assert both.counters["chunk_removed_total", step] == sum(chunk["removed"][step] for chunk in chunks) > 0
+    assert both.counters["chunk_rows_total", "ok", "before"] == sum(chunk["stands_for"]["ok"] for chunk in chunks)
+    assert both.counters["chunk_rows_total", "ok", "after"] == sum(
         row["label"] == "ok" for chunk in chunks for row in chunk["rows"]
     )
     assert all(size > 0 for stage in (both.iusds, both.trainer) for _, size in stage.gauges())
@@ -103,7 +103,7 @@ def test_a_crash_after_any_checkpoint_changes_no_chunk_forest_or_row(seed):
 
 def test_without_chunks_only_the_fleet_model_is_published():
     both = Both()
-    both.iusds = IusdsStage(Options(), both.iusds_table, both.tally, chunks=False)
+    both.iusds = IusdsStage(Options(), both.iusds_table, both.counters, chunks=False)
     both.send(plant(0, 100, 0.5))
     both.checkpoint()
     assert (both.chunks, [key for key, _ in both.models]) == ([], [b"fleet"])
@@ -166,8 +166,8 @@ def test_bad_messages_are_counted_and_skipped(caplog):
     both.iusds.process([*bad, good[0][:-1], *good])
     both.trainer.process(bad)
     both.checkpoint()
-    assert [both.tally["messages_skipped_total", agent] for agent in ("iusds", "trainer")] == [6, 5]
-    assert both.tally["forests_trained_total",] == 1
+    assert [both.counters["messages_skipped_total", agent] for agent in ("iusds", "trainer")] == [6, 5]
+    assert both.counters["forests_trained_total",] == 1
     assert "skipped a message" in caplog.text
 
 

@@ -38,7 +38,7 @@ def test_a_record_waits_its_fourteen_days_through_restarts():
     assert bench.learned == [(6, "ok"), (999, "ok")]
     bench.idle(15 * DAY)
     bench.stage.save()
-    assert bench.tally["records_expired_total",] == 998
+    assert bench.counters["records_expired_total",] == 998
     assert not list(bench.scratch.table("waiting").scan(b""))
 
 
@@ -116,8 +116,8 @@ def test_a_span_reads_the_time_field_and_waits_for_its_records():
 @pytest.mark.parametrize("span_first", [False, True])
 def test_a_long_span_takes_a_small_part_of_the_window(span_first, monkeypatch):
     bench, lessons = Bench(), []
-    step = bench.stage._community.step
-    monkeypatch.setattr(bench.stage._community, "step", lambda *args: (lessons.extend(args[3]), step(*args))[1])
+    step = bench.stage._partition_model.step
+    monkeypatch.setattr(bench.stage._partition_model, "step", lambda *args: (lessons.extend(args[3]), step(*args))[1])
     records = [record(n) for n in range(3000)]
     bench.send(*([span(0, 0, 3000, "fault"), *records] if span_first else [*records, span(3000, 0, 3000, "fault")]))
     assert len(lessons) == 3000
@@ -156,7 +156,7 @@ def test_past_the_limit_records_are_answered_and_the_oldest_stop_waiting():
     for start in range(0, 1000, 100):
         bench.send(*(record(n, n) for n in range(start, start + 100)))
     bench.send(label(1000, 599, "ok"), label(1000, 600, "ok"))
-    assert (len(bench.predictions), bench.tally["waiting_dropped_total",]) == (1000, 600)
+    assert (len(bench.predictions), bench.counters["waiting_dropped_total",]) == (1000, 600)
     assert bench.learned == [(600, "ok")]
 
 

@@ -35,8 +35,8 @@ def flood():
     driver = Driver(Options(join=JoinOptions(cache_megabytes=20, most_waiting=5000)), 2, lag_records=4000)
     for n in range(ROUNDS):
         driver.send([Incoming(key, orjson.dumps(body)) for key, body in inventions(n)])
-    refused = sorted(key[1] for key in driver.tally if key[0] == "dead_letters_total")
-    print(orjson.dumps([refused, driver.tally["records_total",]]).decode())
+    refused = sorted(key[1] for key in driver.counters if key[0] == "dead_letters_total")
+    print(orjson.dumps([refused, driver.counters["records_total",]]).decode())
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap")

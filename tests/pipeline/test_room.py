@@ -3,14 +3,14 @@ import random
 import pytest
 
 from collstream.pipeline.backtest.storage import Scratch
-from collstream.pipeline.join.buffer import Room
+from collstream.pipeline.join.buffer import JoinBuffer
 from collstream.serializers.waiting import Entry
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_a_room_agrees_with_a_plain_list(seed):
     rng, table, now, plain = random.Random(seed), Scratch().table(""), 0, {}
-    room = Room(table, b"r")
+    room = JoinBuffer(table, b"r")
 
     def offsets(found):
         return [entry.offset for _, entry in found]
@@ -47,13 +47,13 @@ def test_a_room_agrees_with_a_plain_list(seed):
         room.seal()
         if rng.random() < 0.2:
             room.save()
-            room = Room(table, b"r")
+            room = JoinBuffer(table, b"r")
         assert room.count == len(plain)
     assert offsets(room.oldest()) == list(plain)
 
 
 def test_the_index_of_a_short_wait_stays_small():
-    room = Room(Scratch().table(""), b"r")
+    room = JoinBuffer(Scratch().table(""), b"r")
     for now in range(60_000):
         room.add(Entry("pump", str(now), b"{}", now, now, now))
         if now % 500 == 0:
@@ -64,7 +64,7 @@ def test_the_index_of_a_short_wait_stays_small():
 
 
 def test_a_note_reaches_a_segment_that_was_opened_again_meanwhile():
-    room = Room(Scratch().table(""), b"r")
+    room = JoinBuffer(Scratch().table(""), b"r")
     for now in range(5120):
         room.add(Entry("pump", str(now), b"{}", now, now, now))
     room.seal()

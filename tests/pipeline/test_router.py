@@ -4,7 +4,7 @@ from collections import Counter
 from aiokafka.partitioner import murmur2
 
 from collstream.pipeline.partitioning import partition_of
-from collstream.pipeline.stages.protocol import MOST_ROW_BYTES
+from collstream.pipeline.stages.protocol import MAX_ROW_BYTES
 from collstream.pipeline.stages.router import Router
 from collstream.serializers.layout import Layout
 from collstream.serializers.packets import Source, load_packet
@@ -33,7 +33,7 @@ def test_every_message_arrives_once_and_in_order_in_packets_that_fit():
         packets = [load_packet(value) for value in output.values]
         offsets = [offset for packet in packets for offset in packet.offsets]
         assert offsets == sorted(offsets)
-        assert max(map(len, output.values)) < MOST_ROW_BYTES / 2
+        assert max(map(len, output.values)) < MAX_ROW_BYTES / 2
         for packet in packets:
             assert {partition_of(device, 4) for device in packet.devices} == {output.partition}
             found |= dict(zip(packet.offsets, zip(packet.devices, packet.values, strict=True), strict=True))
@@ -53,5 +53,5 @@ def test_the_device_may_be_a_field_and_the_key_is_kept_for_dead_letters():
 def test_a_dead_letter_always_fits_its_topic():
     (letters,) = route([b"a", b"b"], [bytes(1_048_500), bytes(20_000_000)])
     assert len(letters.values[0]) == 1_048_500
-    assert len(letters.values[1]) < MOST_ROW_BYTES
+    assert len(letters.values[1]) < MAX_ROW_BYTES
     assert "cut short" in letters.headers[1]["reason"]

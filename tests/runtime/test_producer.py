@@ -5,7 +5,7 @@ import pytest
 from collstream.cli.local.broker import free_port
 from collstream.errors import CollstreamError
 from collstream.pipeline.stages.protocol import Output
-from collstream.runtime.producer import MOST_UNSENT_BYTES, Outbox
+from collstream.runtime.producer import MAX_UNSENT_BYTES, OutputProducer
 from collstream.topics.connection import Connection
 from collstream.topics.deployment import Deployment
 
@@ -14,7 +14,7 @@ def test_what_was_sent_is_acknowledged_under_steady_output(site):
     site.ensure_topics()
 
     async def send_for_ever():
-        outbox = Outbox(site.connection, site.deployment)
+        outbox = OutputProducer(site.connection, site.deployment)
         pump = asyncio.create_task(outbox.pump())
         outbox.send([Output("predictions", [b"a", b"b"] * 500, [b"early"] * 1000, partition=p) for p in (None, 1)])
         early = asyncio.ensure_future(outbox.acknowledged())
@@ -32,7 +32,7 @@ def test_a_refused_message_is_never_taken_for_acknowledged(site):
     site.create_topic("predictions", max_message_bytes=1000)
 
     async def send_too_much():
-        outbox = Outbox(site.connection, site.deployment)
+        outbox = OutputProducer(site.connection, site.deployment)
         outbox.send([Output("predictions", [b"a"] * 2, [bytes(1_100_000), b"small"], partition=0)])
         acknowledged = asyncio.ensure_future(outbox.acknowledged())
         with pytest.raises(CollstreamError, match="cannot write to"):
@@ -43,8 +43,8 @@ def test_a_refused_message_is_never_taken_for_acknowledged(site):
 
 
 def test_it_fills_while_kafka_is_away():
-    outbox = Outbox(Connection(brokers=f"127.0.0.1:{free_port()}"), Deployment())
-    for _ in range(MOST_UNSENT_BYTES >> 20):
+    outbox = OutputProducer(Connection(brokers=f"127.0.0.1:{free_port()}"), Deployment())
+    for _ in range(MAX_UNSENT_BYTES >> 20):
         assert not outbox.full
         outbox.send([Output("by-device", [None], [bytes(1 << 20)], partition=0)])
     assert outbox.full

@@ -2,7 +2,7 @@
 
 import signal
 
-from collstream.runtime.tasks import MOST_UNSAVED_PARTITION_BYTES
+from collstream.runtime.tasks import MAX_UNSAVED_PARTITION_BYTES
 from support.counting import ROW_BYTES, committed
 from support.kafka import wait_for
 from support.workers import last_words, metric, stop_cleanly
@@ -69,6 +69,6 @@ def test_pinned_rows_past_their_limit_are_checkpointed_at_once(site, ledger):
     site.settings["partitions"] = 1
     worker = ledger.add_worker(checkpoint_seconds=600)
     for turn in "ab":
-        ledger.order(b"!swell", *(f"{turn}{n}" for n in range(MOST_UNSAVED_PARTITION_BYTES // ROW_BYTES)))
+        ledger.order(b"!swell", *(f"{turn}{n}" for n in range(MAX_UNSAVED_PARTITION_BYTES // ROW_BYTES)))
         wait_for("a checkpoint", lambda: committed(site) == ledger.sent, 60)
     assert worker.alive

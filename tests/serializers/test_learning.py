@@ -10,7 +10,14 @@ from collstream.learning.device.explain import explain
 from collstream.learning.fleet.learner import Example
 from collstream.learning.fleet.snapshots import Shared
 from collstream.learning.options import LearningOptions
-from collstream.serializers.devices import COMMUNITY, LEARNED, dump_community, dump_learned, load_community, load_device
+from collstream.serializers.devices import (
+    LEARNED,
+    PARTITION_MODEL,
+    dump_learned,
+    dump_partition_model,
+    load_device,
+    load_partition_model,
+)
 from collstream.serializers.examples import EXAMPLES, Written, dump_examples, load_examples
 from collstream.serializers.learner import LEARNER, dump_learner, load_learner
 from collstream.serializers.models import FLEET, PEER, dump_model, load_model
@@ -19,7 +26,7 @@ from support.neighbours import Neighbours, readings
 GOLDEN = Path(__file__).parents[1] / "golden"
 FORMATS = {
     "device": LEARNED,
-    "community": COMMUNITY,
+    "community": PARTITION_MODEL,
     "fleet": FLEET,
     "peer": PEER,
     "learner": LEARNER,
@@ -32,8 +39,8 @@ def dumps():
     """The golden files were written from this."""
     fleet = Neighbours().grow_up(300)
     return {
-        "device": dump_learned(fleet.community, fleet.slot("pump-0")),
-        "community": dump_community(fleet.community),
+        "device": dump_learned(fleet.partition_model, fleet.slot("pump-0")),
+        "community": dump_partition_model(fleet.partition_model),
         "fleet": dump_model(fleet.learner.snapshot()),
         "peer": dump_model(fleet.peers["0"]),
         "learner": b"".join(dump_learner(fleet.learner).values()),
@@ -47,9 +54,9 @@ def golden():
 
 def restored(stored):
     fleet = Neighbours()
-    fleet.community = load_community(stored["community"], fleet.options, 0)
-    fleet.community.use(Shared(load_model(stored["fleet"]), None, {"0": load_model(stored["peer"])}))
-    fleet.slots["pump-0"] = load_device(fleet.community, "pump-0", stored["device"], None)
+    fleet.partition_model = load_partition_model(stored["community"], fleet.options, 0)
+    fleet.partition_model.use(Shared(load_model(stored["fleet"]), None, {"0": load_model(stored["peer"])}))
+    fleet.slots["pump-0"] = load_device(fleet.partition_model, "pump-0", stored["device"], None)
     fleet.learner = load_learner({b"000": stored["learner"]}, fleet.options)
     fleet.examples = load_examples(stored["examples"])
     return fleet
@@ -60,8 +67,8 @@ def test_stored_bytes_hold_what_was_learned(source):
     fleet = restored(source())
     assert fleet.examples == [EXAMPLE]
     assert fleet.learner.learned == 300
-    assert sorted(fleet.community.borrowing.shared.peers["0"].classes) == ["fault", "ok"]
-    regions = explain(fleet.community, fleet.slot("pump-0")).regions
+    assert sorted(fleet.partition_model.borrowing.shared.peers["0"].classes) == ["fault", "ok"]
+    regions = explain(fleet.partition_model, fleet.slot("pump-0")).regions
     assert {region.feature for region in regions} == {"heat", "load", "mode", "note"}
     for _ in range(2):
         for device in "pump-0", "new":
@@ -112,6 +119,6 @@ def test_damage_under_a_good_checksum_is_refused_or_harmless(name):
             continue
         assert all(np.isfinite(list(shares.values())).all() for _, shares, _ in fleet.send(records))
         with contextlib.suppress(CorruptError):
-            explain(fleet.community, fleet.slot("pump-0"))
+            explain(fleet.partition_model, fleet.slot("pump-0"))
         fleet.share()
     assert refused

@@ -10,7 +10,7 @@ import time
 import types
 from collections import Counter
 
-from collstream.pipeline.stages.protocol import MOST_ROW_BYTES, Output, Tally
+from collstream.pipeline.stages.protocol import MAX_ROW_BYTES, Counters, Output
 from collstream.serializers.packets import Packet, load_packet
 
 COMMAND = (sys.executable, "-P", __file__)
@@ -38,7 +38,7 @@ class CountingStage:
         if value == b"!raise" and os.environ.get("COLLSTREAM_BUGGY"):
             raise ZeroDivisionError("half a batch")
         if value == b"!oversize":
-            self.spare.put(b"too-large", bytes(MOST_ROW_BYTES))
+            self.spare.put(b"too-large", bytes(MAX_ROW_BYTES))
         if value == b"!swell":
             self.spare.put(device.encode(), os.urandom(ROW_BYTES))
         if value == b"!read":
@@ -105,19 +105,19 @@ async def run_counting(_, connection, deployment, settings, options):
     from collstream.agents.router import router_app
     from collstream.runtime.app import App
     from collstream.runtime.folder import claim_folder
-    from collstream.runtime.tasks import Leases
+    from collstream.runtime.tasks import PartitionTasks
     from collstream.runtime.web import serve
     from collstream.runtime.worker import Worker
 
-    tally = Tally()
-    worker = Worker(connection, deployment, settings, tally)
-    render = Metrics(tally, worker.gauges).render
+    counters = Counters()
+    worker = Worker(connection, deployment, settings, counters)
+    render = Metrics(counters, worker.gauges).render
     await serve(settings, render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
     folder = claim_folder(settings.data_dir / deployment.name, "devices")
 
     async def build(host):
         app = App(host, "devices", folder, batch_bytes=1 << 20)
-        app.duty = leases = Leases(
+        app.duty = leases = PartitionTasks(
             app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], CountingStage
         )
 

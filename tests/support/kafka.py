@@ -18,7 +18,7 @@ from confluent_kafka.admin import NewTopic
 from collstream.cli.local.broker import HOST, Broker, free_port, new_cluster_id, single_node
 from collstream.cli.local.child import Child
 from collstream.topics.admin import Admin, ensure_topics
-from collstream.topics.catalogue import MOST_MESSAGE_BYTES
+from collstream.topics.catalogue import MAX_MESSAGE_BYTES
 from collstream.topics.connection import Connection
 from collstream.topics.deployment import Deployment
 from collstream.topics.reader import Reader
@@ -131,7 +131,7 @@ class Site(contextlib.ExitStack):
         return topic
 
     def producer(self, **config) -> Producer:
-        defaults = {"enable.idempotence": True, "message.max.bytes": MOST_MESSAGE_BYTES}
+        defaults = {"enable.idempotence": True, "message.max.bytes": MAX_MESSAGE_BYTES}
         return Producer(self.connection.confluent() | defaults | config)
 
     def send(self, messages, kind: str = "records") -> None:

@@ -9,7 +9,7 @@ from collstream.learning.fleet.learner import Example, FleetLearner
 from collstream.learning.fleet.snapshots import Shared
 from collstream.learning.models.forest import train
 from collstream.learning.options import LearningOptions
-from collstream.learning.partition.model import Community, Lesson
+from collstream.learning.partition.model import LabelEvent, PartitionModel
 from collstream.serializers.models import dump_model, load_model
 
 
@@ -26,12 +26,12 @@ def readings(count, seed=0, devices=4, labelled=1.0):
 class Neighbours:
     def __init__(self, **settings):
         self.options = LearningOptions(**settings)
-        self.community, self.learner = Community(self.options, 0), FleetLearner(self.options)
+        self.partition_model, self.learner = PartitionModel(self.options, 0), FleetLearner(self.options)
         self.slots, self.examples, self.peers, self.forest = {}, [], {}, None
 
     def slot(self, device):
         if device not in self.slots:
-            self.slots[device] = self.community.open(device)
+            self.slots[device] = self.partition_model.open(device)
         return self.slots[device]
 
     def send(self, records):
@@ -40,12 +40,12 @@ class Neighbours:
         for device, record, label in records:
             asked.append(len(slots))
             if label is not None:
-                self.community.admit(device, label)
-                lessons.append(Lesson(len(slots) + 1, label, len(slots)))
+                self.partition_model.admit(device, label)
+                lessons.append(LabelEvent(len(slots) + 1, label, len(slots)))
                 taught.append((device, record, label))
             slots += [self.slot(device)] * (1 + (label is not None))
             features += [record] * (1 + (label is not None))
-        outcome = self.community.step(np.array(slots, np.int32), encode(features), features, lessons)
+        outcome = self.partition_model.step(np.array(slots, np.int32), encode(features), features, lessons)
         self.examples += [Example(*example, hint) for example, hint in zip(taught, outcome.hints, strict=True)]
         names = [*outcome.classes, None]
         return [
@@ -65,10 +65,10 @@ class Neighbours:
         self.learner.learn(self.examples)
         self.examples = []
         self.peers |= {
-            str(slot): model and load_model(dump_model(model)) for slot, model in self.community.offers().items()
+            str(slot): model and load_model(dump_model(model)) for slot, model in self.partition_model.offers().items()
         }
         peers = {slot: model for slot, model in self.peers.items() if model}
-        self.community.use(Shared(load_model(dump_model(self.learner.snapshot())), self.forest, peers))
+        self.partition_model.use(Shared(load_model(dump_model(self.learner.snapshot())), self.forest, peers))
 
     def grow_up(self, count=600, seed=0):
         records = list(readings(count, seed))

@@ -7,11 +7,11 @@ import orjson
 from collstream.pipeline.backtest.storage import Scratch
 from collstream.pipeline.devices.batch import Trace
 from collstream.pipeline.devices.inspection import activity_in, device_in
-from collstream.pipeline.devices.model_cache import Shelf
+from collstream.pipeline.devices.model_cache import ModelCache
 from collstream.pipeline.options import JoinOptions, Layout, Options
 from collstream.pipeline.stages.devices import DevicesStage
 from collstream.pipeline.stages.router import Router
-from collstream.serializers.packets import MOST_TIME_MS, Source
+from collstream.serializers.packets import MAX_TIME_MS, Source
 
 START, DAY = 1_700_000_000, 86_400
 RECORDS, LABELS = Source("readings", 0, "a", "own"), Source("findings", 0, "b", "labels")
@@ -22,15 +22,15 @@ class Bench:
 
     def __init__(self, sources=(RECORDS,), layout=None, **join):
         self.options = Options(layout=layout or Layout(), join=JoinOptions(**join))
-        self.sources, self.scratch, self.tally, self.trace = sources, Scratch(), Counter(), Trace()
-        self.router, self.offsets = Router(self.options.layout, 1, self.tally), Counter()
+        self.sources, self.scratch, self.counters, self.trace = sources, Scratch(), Counter(), Trace()
+        self.router, self.offsets = Router(self.options.layout, 1, self.counters), Counter()
         self.predictions, self.letters = [], []
         self.start()
         self.deliver(self.router.heartbeat(sources, {}))
 
     def start(self):
         tables = self.scratch.table("state"), self.scratch.table("waiting")
-        self.stage = DevicesStage(self.options, 0, 1, *tables, Shelf(self.tally), self.tally, self.trace)
+        self.stage = DevicesStage(self.options, 0, 1, *tables, ModelCache(self.counters), self.counters, self.trace)
 
     def restart(self):
         self.stage.save()
@@ -44,7 +44,7 @@ class Bench:
         keys = [device.encode() if isinstance(device, str) else device for _, device, _ in messages]
         values = [orjson.dumps(body) if isinstance(body, dict) else body for _, _, body in messages]
         return self.router.route(
-            source, offsets, times, keys, values, MOST_TIME_MS if now is None else (START + now) * 1000
+            source, offsets, times, keys, values, MAX_TIME_MS if now is None else (START + now) * 1000
         )
 
     def send(self, *messages, source=RECORDS, now=None):

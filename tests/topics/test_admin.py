@@ -6,7 +6,7 @@ import pytest
 from collstream.cli.local.broker import HOST, free_port
 from collstream.errors import CollstreamError
 from collstream.topics.admin import Admin, ensure_input
-from collstream.topics.catalogue import MOST_MESSAGE_BYTES, TOPICS
+from collstream.topics.catalogue import MAX_MESSAGE_BYTES, TOPICS
 from collstream.topics.connection import Connection
 from collstream.topics.trouble import UnreachableError
 from support.kafka import Site, running, three_nodes, wait_for
@@ -35,7 +35,7 @@ def test_the_models_topic_has_short_segments_unless_the_cluster_refuses_them(sit
 
 def test_internal_topics_take_large_messages(site):
     site.ensure_topics()
-    value = os.urandom(MOST_MESSAGE_BYTES - 1000)
+    value = os.urandom(MAX_MESSAGE_BYTES - 1000)
     for kind in TOPICS.keys() - {"records", "predictions"}:
         site.send([("key", value)], kind)
         assert [message.value() == value for message in site.read(kind)] == [True]

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ...compiled.jit import kernel
 
-LEAST_POWER, MOST_POWER, LEAST_SCALE = 0.3, 3.0, 1e-12
+MIN_POWER, MAX_POWER, MIN_SCALE = 0.3, 3.0, 1e-12
 _DOUBT = 0.002  # Spread over the classes, so that none is ever ruled out.
 _ROUNDS, _POWER_INERTIA = 6, 10.0
 
@@ -55,7 +55,7 @@ def calibrate(votes: NDArray[np.float64], labels: NDArray[np.int32], prior: NDAr
         expected = (chances * evidence).sum(axis=0)
         slope = right - expected.sum() - _POWER_INERTIA * (power - 1)
         curvature = (chances * evidence**2).sum() - (expected**2).sum() + _POWER_INERTIA
-        power = float(np.clip(power + np.clip(slope / curvature, -0.5, 0.5), LEAST_POWER, MOST_POWER))
+        power = float(np.clip(power + np.clip(slope / curvature, -0.5, 0.5), MIN_POWER, MAX_POWER))
         weights *= (counts + 2) / (chances.sum(axis=1) + 2)
     scales = weights * prior / seen ** (power + 1)
-    return Calibration(power, (scales / scales.max()).clip(LEAST_SCALE))
+    return Calibration(power, (scales / scales.max()).clip(MIN_SCALE))

@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiled.jit import kernel
-from ...features.hashing import NUMBER, Rows
+from ...features.hashing import NUMBER, HashedBatch
 
-MOST_NUMBERS, MOST_TOKENS, MOST_CUTS = 1024, 256, 62
+MAX_NUMBERS, MAX_TOKENS, MAX_CUTS = 1024, 256, 62
 # What fewer rows share, a serial number for one, would only name those rows.
-_LEAST_TOKEN_ROWS = 3
+_MIN_TOKEN_ROWS = 3
 # A slowly wandering sensor seldom follows the order of arrival this closely.
-_CLOCK_CORRELATION, _LEAST_CLOCK_ROWS = 0.95, 8
+_CLOCK_CORRELATION, _MIN_CLOCK_ROWS = 0.95, 8
 _LARGEST_CUT = 1e307  # Leaves room to add two.
 
 
@@ -34,7 +34,7 @@ class Columns:
     def nbytes(self) -> int:
         return self.keys.nbytes + self.cuts.nbytes + self._cut_starts.nbytes + self._slots.nbytes
 
-    def code(self, rows: Rows) -> NDArray[np.uint8]:
+    def code(self, rows: HashedBatch) -> NDArray[np.uint8]:
         """One line for each row. It is never empty, since a leaf reads column 0."""
         codes = np.zeros((rows.size, max(1, len(self.keys))), np.uint8)
         _code(rows.starts, rows.tokens, rows.values, self._slots, self.keys, self._cut_starts, self.cuts, codes)
@@ -67,7 +67,7 @@ def _code(
                 codes[row, column] = below + 1
 
 
-def choose_columns(rows: Rows, labels: NDArray[np.int32], prior: NDArray[np.float64]) -> Columns:
+def choose_columns(rows: HashedBatch, labels: NDArray[np.int32], prior: NDArray[np.float64]) -> Columns:
     """The commonest numbers that are no clocks, and the most telling categories and words.
 
     Rows are in their order of arrival; `prior` is each class's real share.
@@ -75,12 +75,12 @@ def choose_columns(rows: Rows, labels: NDArray[np.int32], prior: NDArray[np.floa
     entry_labels = np.repeat(labels, np.diff(rows.starts))
     numbers, others = np.flatnonzero(rows.kinds == NUMBER), np.flatnonzero(rows.kinds != NUMBER)
     cuts: dict[int, NDArray[np.float64]] = {}
-    for entries in commonest(rows.tokens, numbers, MOST_NUMBERS):
+    for entries in commonest(rows.tokens, numbers, MAX_NUMBERS):
         values = rows.values[entries]
         order = np.argsort(values)
         if not _is_clock(values, order, entry_labels[entries], prior):
             cuts[int(rows.tokens[entries[0]])] = _cuts(values[order])
-    for token in most_telling(rows.tokens[others], entry_labels[others], np.bincount(labels), MOST_TOKENS).tolist():
+    for token in most_telling(rows.tokens[others], entry_labels[others], np.bincount(labels), MAX_TOKENS).tolist():
         cuts.setdefault(token, np.empty(0))
     counts = np.array([len(own) for own in cuts.values()], np.uint8)
     return Columns(np.array(list(cuts), np.uint32), counts, np.concatenate([np.empty(0), *cuts.values()]))
@@ -104,15 +104,15 @@ def most_telling(
     expected = totals[token_of] * class_rows[pairs & 0xFFFFFF] / class_rows.sum()
     # The root favours common tokens, which may matter only together with another feature.
     scores = np.bincount(token_of, counts**2 / expected) - totals + np.sqrt(totals)
-    common = np.flatnonzero(totals >= _LEAST_TOKEN_ROWS)
+    common = np.flatnonzero(totals >= _MIN_TOKEN_ROWS)
     return distinct[common[np.argsort(-scores[common], kind="stable")[:most]]].astype(np.uint32)
 
 
 def _cuts(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
     """Halfway between neighbouring values, so that no cut is a record's value."""
     steps = np.flatnonzero(ordered[1:] > ordered[:-1])
-    if len(steps) > MOST_CUTS:
-        quantiles = np.arange(1, MOST_CUTS + 1) * len(ordered) // (MOST_CUTS + 1)
+    if len(steps) > MAX_CUTS:
+        quantiles = np.arange(1, MAX_CUTS + 1) * len(ordered) // (MAX_CUTS + 1)
         steps = steps[np.unique(np.searchsorted(steps, quantiles).clip(max=len(steps) - 1))]
     return (ordered[steps] / 2 + ordered[steps + 1] / 2).clip(-_LARGEST_CUT, _LARGEST_CUT)
 
@@ -136,5 +136,5 @@ def _is_clock(
     arrivals = np.arange(len(values), dtype=np.float64)
     arrivals -= (total(arrivals) / sizes.clip(1))[labels]
     correlations = total(ranks * arrivals) / np.sqrt(total(ranks**2) * total(arrivals**2)).clip(1e-9)
-    weights = prior * (sizes >= _LEAST_CLOCK_ROWS)
+    weights = prior * (sizes >= _MIN_CLOCK_ROWS)
     return bool(abs(correlations @ weights) > _CLOCK_CORRELATION * weights.sum())

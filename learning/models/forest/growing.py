@@ -4,11 +4,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiled.sorted_map import lean, lowest_bit, wide
-from .columns import MOST_CUTS
+from .columns import MAX_CUTS
 from .model import DEPTH, LEAF
 
-CODES = MOST_CUTS + 2  # A word has a bit for each.
-LEAST_LEAF_ROWS = 2
+CODES = MAX_CUTS + 2  # A word has a bit for each.
+MIN_LEAF_ROWS = 2
 
 
 @lean
@@ -36,7 +36,7 @@ def best_split(
         left_size, previous, bits = 0, 0, occupied & ~low
         while bits:
             code, bits = lowest_bit(bits), bits & (bits - 1)
-            if left_size >= LEAST_LEAF_ROWS and size - left_size >= LEAST_LEAF_ROWS:
+            if left_size >= MIN_LEAF_ROWS and size - left_size >= MIN_LEAF_ROWS:
                 left_weight, left_squares, right_squares = 0.0, 0.0, 0.0
                 for label in range(len(totals)):
                     left_weight += left[label]
@@ -122,7 +122,7 @@ def grow(
             totals[node, labels[row]] += weights[row]
             mixed |= labels[row] != labels[members[0]]
         column, low, span, child = 0, 0, LEAF, node
-        if mixed and depth < DEPTH and end - start >= 2 * LEAST_LEAF_ROWS and used + 2 <= len(nodes):
+        if mixed and depth < DEPTH and end - start >= 2 * MIN_LEAF_ROWS and used + 2 <= len(nodes):
             column, low, span = _best_test(
                 codes, labels, weights, members, totals[node], deck, seeds[node], tried, histogram, sizes, left
             )

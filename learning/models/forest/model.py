@@ -6,11 +6,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...compiled.jit import kernel
-from ...features.hashing import Rows
+from ...features.hashing import HashedBatch
 from .calibration import Calibration
 from .columns import Columns
 
-MOST_TREES, DEPTH, LEAF = 100, 12, 255
+MAX_TREES, DEPTH, LEAF = 100, 12, 255
 
 
 class Trees(NamedTuple):
@@ -39,7 +39,7 @@ class Forest:
     def nbytes(self) -> int:
         return self.columns.nbytes + sum(array.nbytes for array in (*self.trees, self._nodes, self._leaves))
 
-    def predict(self, rows: Rows) -> NDArray[np.float32]:
+    def predict(self, rows: HashedBatch) -> NDArray[np.float32]:
         """For each row, the probability of each of `classes` in the real stream, not in the balanced rows."""
         return self.calibration.apply(self.votes(self.columns.code(rows), self.trees.roots))
 

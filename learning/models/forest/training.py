@@ -6,19 +6,19 @@ from collections.abc import Mapping
 import numpy as np
 from numpy.typing import NDArray
 
-from ...features.hashing import Rows
+from ...features.hashing import HashedBatch
 from .calibration import Calibration, calibrate
 from .columns import choose_columns
 from .growing import CODES, grow, shrink
 from .model import LEAF, Forest, Trees
 
 # Leaves times classes. With many classes the trees stay smaller, so that a forest always fits in a message.
-MOST_SHARES = 2_000_000
+MAX_SHARES = 2_000_000
 _SHRINKAGE_ROWS = 2.0
 
 
 def train(
-    rows: Rows,
+    rows: HashedBatch,
     labels: NDArray[np.int32],
     stands_for: Mapping[str, float],
     seed: int = 0,
@@ -35,7 +35,7 @@ def train(
     prior /= prior.sum()
     columns = choose_columns(rows, labels, prior)
     codes = columns.code(rows)
-    by_column, most_nodes = np.ascontiguousarray(codes.T), min(rows.size, 2 * MOST_SHARES // (len(classes) * trees))
+    by_column, most_nodes = np.ascontiguousarray(codes.T), min(rows.size, 2 * MAX_SHARES // (len(classes) * trees))
     pool = np.arange(rows.size) if held_out is None or held_out.all() else np.flatnonzero(~held_out)
     samples = [np.bincount(rng.choice(pool, len(pool)), minlength=rows.size) for _ in range(trees)]
     grown = _joined([_tree(by_column, labels, draws, len(classes), most_nodes, rng) for draws in samples])

@@ -6,7 +6,7 @@ from collections import Counter
 import pytest
 from sklearn import metrics
 
-from collstream.cli.evaluate.ledger import MOST_SCORED_CLASSES, Answer, Ledger
+from collstream.cli.evaluate.ledger import MAX_SCORED_CLASSES, Answer, Ledger
 from collstream.cli.evaluate.scores import OURS, score
 from collstream.errors import CollstreamError
 
@@ -85,4 +85,4 @@ def test_devices_and_their_loans(ledger):
 
 def test_a_column_of_serial_numbers_is_no_label(ledger):
     with pytest.raises(CollstreamError, match="over 1,000 classes"):
-        ledger.add_answers([answer(number, truth=str(number)) for number in range(MOST_SCORED_CLASSES + 1)])
+        ledger.add_answers([answer(number, truth=str(number)) for number in range(MAX_SCORED_CLASSES + 1)])

@@ -134,9 +134,9 @@ def test_how_a_record_is_read():
 
 
 def test_limits(monkeypatch):
-    monkeypatch.setattr(hoeffding, "MOST_LEAVES", 3)
+    monkeypatch.setattr(hoeffding, "MAX_LEAVES", 3)
     assert trained(HoeffdingTree(20, delta=0.5), sea(1000)).n_leaves == 3
-    monkeypatch.setattr(counts, "MOST_COUNTED", 10)
+    monkeypatch.setattr(counts, "MAX_COUNTED", 10)
     for model in NaiveBayes(), NaiveBayes(100):
         trained(model, [(x | {f"new{at}": "on"}, y) for at, (x, y) in enumerate(sea(500))])
         assert len(model.features) <= 10
