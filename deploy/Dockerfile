@@ -18,7 +18,7 @@ WORKDIR /var/lib/collstream
 
 # The user compiles, and so owns the cache: numba ignores a folder that it cannot write to. The kernels are for this
 # processor, since portable ones would lack its vector instructions. On another, a worker compiles again as it starts.
-RUN python -c "from collstream.pipeline.warm import compile_kernels; compile_kernels()"
+RUN python -c "from collstream.pipeline.backtest.warm_up import compile_kernels; compile_kernels()"
 
 EXPOSE 9464
 ENTRYPOINT ["collstream"]

@@ -33,6 +33,7 @@ class LearningOptions(Settings):
     thresholds: tuple[str, ...] = setting(
         (), "answer a class from this probability up, and not below it, as in fault=0.2; overrides the objective"
     )
+    exact_labels: bool = setting(False, "keep classes apart that differ only in letter case")
     pool: tuple[str, ...] = setting(
         ("own", "fleet", "peer"), "the models that a device may use", choices=("own", "fleet", "peer", *MODELS)
     )

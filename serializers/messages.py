@@ -20,14 +20,18 @@ Kind = Literal["own", "records", "labels", "mixed"]
 
 @dataclass(slots=True)
 class Message:
-    """A record if it has features. Otherwise a label, for an id or for a span of time."""
+    """A record if it has features. Otherwise a label, for an id or a span of time; with both, the join decides.
+
+    A label message whose `label` is None withdraws a label.
+    """
 
     id: str | int | None
     features: dict[str, Any] | None
     label: str | None
-    time_ms: int | None = None
+    time_ms: int | None = None  # From the time field, which a label may have too.
     span: tuple[int, int] | None = None
     stored: bytes = field(default=b"", compare=False)  # A record as it waits: JSON with a field `features`.
+    partial: bool = False  # The features are some of a device's sensors, to be merged with its latest of the others.
 
 
 class Parser:

@@ -38,6 +38,9 @@ class Packet(NamedTuple):
     devices: Sequence[str]
     values: Sequence[bytes | None]
     keys: Sequence[bytes | None] | None  # None where the keys are the devices.
+    # Where one message holds several, they share its offset, and each has its place in it. Others have -1.
+    items: Sequence[int] | None = None
+    originals: Sequence[bytes | None] | None = None  # For dead letters: as received, where `values` were rewritten.
 
 
 class Heartbeat(NamedTuple):
