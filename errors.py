@@ -24,6 +24,10 @@ class NewerVersionError(CollstreamError):
     """Bytes were written by a later release. They must not be overwritten."""
 
 
+class MissingMigrationError(CollstreamError):
+    """Bytes are of an earlier version that this release has no reader for. They must not be overwritten."""
+
+
 def quoted(text: str) -> str:
     """A user's text as it may stand in an error or a log: short, and on one line."""
     return repr(text if len(text) <= 60 else text[:60] + "…")

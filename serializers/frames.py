@@ -50,13 +50,14 @@ class Frame:
         array = array.copy()
         if array.size and (array.dtype.kind == "f" or least > -math.inf or most < math.inf):
             low, high = array.min().item(), array.max().item()
-            self.require(math.isfinite(low + high) and least <= low and high <= most, f"{name} is out of range")
+            finite = math.isfinite(low) and math.isfinite(high)
+            self.require(finite and least <= low and high <= most, f"{name} is out of range")
         return array
 
 
 @dataclass(frozen=True)
 class Format:
-    """One stored format. To change it, raise `version` and keep a reader for each released one."""
+    """One version of one stored format. To change it, raise `version` and add a step to `migrations.registry`."""
 
     name: str
     tag: bytes
@@ -68,12 +69,17 @@ class Format:
         stored = bytes(_zstd.compress(payload, level=1)) if self.compressed else payload
         return _ENVELOPE.pack(self.tag, self.version, len(payload), zlib.crc32(stored)) + stored
 
+    def version_of(self, data: bytes) -> int:
+        """The version that sealed these bytes, which is this one or an earlier one."""
+        return self._read_envelope(data)[0]
+
     def open(self, data: bytes) -> bytes:
-        if len(data) < _ENVELOPE.size or not data.startswith(self.tag):
-            raise CorruptError(f"{self.name} is corrupt: it does not start with {self.tag!r}")
-        _, version, size, checksum = _ENVELOPE.unpack_from(data)
-        if version > self.version:
-            raise NewerVersionError(f"{self.name} has version {version}, and this release reads up to {self.version}")
+        """The payload as this version lays it out. That of an earlier version is migrated first."""
+        version, size, checksum = self._read_envelope(data)
+        if version < self.version:
+            from .migrations.registry import migrate  # The registry imports the formats, and so this module.
+
+            return migrate(self, data)
         payload = data[_ENVELOPE.size :]
         if zlib.crc32(payload) != checksum or size > self.most_bytes:
             raise CorruptError(f"{self.name} is corrupt: its checksum or size is wrong")
@@ -88,23 +94,43 @@ class Format:
         return payload
 
     def pack(self, fields: dict[str, Any], **arrays: NDArray[Any]) -> bytes:
-        layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
-        header = orjson.dumps((fields, layout))
-        return self.seal(b"".join((_LENGTH.pack(len(header)), header, *(a.tobytes() for a in arrays.values()))))
+        return self.seal(write_frame(fields, **arrays))
 
     def unpack(self, data: bytes) -> Frame:
-        payload, arrays = self.open(data), {}
-        try:
-            at = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
-            fields, layout = orjson.loads(payload[_LENGTH.size : at])
-            for name, (dtype, shape) in layout.items():
-                if dtype not in _DTYPES or not all(type(n) is int and n >= 0 for n in shape):
-                    raise ValueError(f"{name} has no valid type or shape")
-                arrays[name] = np.frombuffer(payload, dtype, math.prod(shape), at).reshape(shape)
-                at += arrays[name].nbytes
-            return Frame(self.name, {**fields}, arrays)
-        except (AttributeError, OverflowError, TypeError, ValueError, struct.error) as error:
-            raise CorruptError(f"{self.name} is corrupt: {error}") from None
+        return read_frame(self.name, self.open(data))
+
+    def _read_envelope(self, data: bytes) -> tuple[int, int, int]:
+        if len(data) < _ENVELOPE.size or not data.startswith(self.tag):
+            raise CorruptError(f"{self.name} is corrupt: it does not start with {self.tag!r}")
+        _, version, size, checksum = _ENVELOPE.unpack_from(data)
+        if version > self.version:
+            raise NewerVersionError(f"{self.name} has version {version}, and this release reads up to {self.version}")
+        if version == 0:
+            raise CorruptError(f"{self.name} is corrupt: it has no version")
+        return version, size, checksum
+
+
+def write_frame(fields: dict[str, Any], **arrays: NDArray[Any]) -> bytes:
+    """A payload of JSON fields and named arrays."""
+    layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
+    header = orjson.dumps((fields, layout))
+    return b"".join((_LENGTH.pack(len(header)), header, *(array.tobytes() for array in arrays.values())))
+
+
+def read_frame(name: str, payload: bytes) -> Frame:
+    """The inverse of `write_frame`. `name` is what errors call the payload."""
+    arrays = {}
+    try:
+        at = _LENGTH.size + _LENGTH.unpack_from(payload)[0]
+        fields, layout = orjson.loads(payload[_LENGTH.size : at])
+        for key, (dtype, shape) in layout.items():
+            if dtype not in _DTYPES or not all(type(n) is int and n >= 0 for n in shape):
+                raise ValueError(f"{key} has no valid type or shape")
+            arrays[key] = np.frombuffer(payload, dtype, math.prod(shape), at).reshape(shape)
+            at += arrays[key].nbytes
+        return Frame(name, {**fields}, arrays)
+    except (AttributeError, OverflowError, TypeError, ValueError, struct.error) as error:
+        raise CorruptError(f"{name} is corrupt: {error}") from None
 
 
 _DTYPES = frozenset(np.dtype(code).str for code in ("u1", "u2", "u4", "u8", "i1", "i2", "i4", "i8", "f2", "f4", "f8"))

@@ -1,0 +1,28 @@
+"""Every step from one version of a format to the next."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from ...errors import MissingMigrationError
+from ..frames import Format
+
+
+class Step(NamedTuple):
+    """How a format reads the version before it."""
+
+    previous: Format
+    convert: Callable[[bytes], bytes]  # From a payload of `previous` to a payload of the next version.
+
+
+# By the format that a step leads to. A tag would not do as the key: a saved fleet and the fleet's model share one.
+STEPS: dict[Format, Step] = {}
+
+
+def migrate(target: Format, data: bytes) -> bytes:
+    """The payload of bytes that an earlier version sealed, as `target` lays it out."""
+    if (step := STEPS.get(target)) is None:
+        raise MissingMigrationError(
+            f"{target.name} has version {target.version_of(data)}, "
+            f"and this release has no step from version {target.version - 1} to {target.version}"
+        )
+    return step.convert(step.previous.open(data))
