@@ -1,5 +1,6 @@
 """Users' records and labels."""
 
+import contextlib
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -75,7 +76,8 @@ class Parser:
             raise RefusedError("features", f"{layout.features_field} must be an object")
         if self._pruner:
             features = self._pruner.prune(features)
-            if self._whole and label is not None and features.keys() <= {"from", "to"}:
+            labelled = label is not None or body.get("withdraw") is True
+            if self._whole and labelled and features.keys() <= {"from", "to", "withdraw"}:
                 return self._label_message(body, id_, label)
         time = self._time(body) if layout.time_field else None
         time_ms = None if time is None else read_time_ms(time, layout.time_field)
@@ -85,17 +87,31 @@ class Parser:
 
     def _label_message(self, body: dict[str, Any], id_: str | int | None, label: str | None) -> Message:
         layout = self.layout
-        if label is None:
+        if body.get("withdraw") is True:
+            label = None
+        elif label is None:
             missing = "" if self._only_labels else f"{layout.features_field} and no "
             raise RefusedError("shape", f"the message has no {missing}{layout.label_field}")
-        if body.get("from") is not None and body.get("to") is not None:
-            span = read_time_ms(body["from"], "from"), read_time_ms(body["to"], "to", end_of_day=True)
-            if span[0] > span[1]:
-                raise RefusedError("time", "from is later than to")
-            return Message(None, None, label, span=span)
-        if id_ is None:
+        span = time_ms = None
+        try:
+            span = self._span(body)
+        except RefusedError:
+            if id_ is None:  # Beside an id, they may be something else, such as two accounts.
+                raise
+        if id_ is None and span is None:
             raise RefusedError("id", f"a label without features needs {layout.id_field}, or both from and to")
-        return Message(id_, None, label)
+        if layout.time_field and (time := self._time(body)) is not None:
+            with contextlib.suppress(RefusedError):
+                time_ms = read_time_ms(time, layout.time_field)
+        return Message(id_, None, label, time_ms, span)
+
+    def _span(self, body: dict[str, Any]) -> tuple[int, int] | None:
+        if body.get("from") is None or body.get("to") is None:
+            return None
+        span = read_time_ms(body["from"], "from"), read_time_ms(body["to"], "to", end_of_day=True)
+        if span[0] > span[1]:
+            raise RefusedError("time", "from is later than to")
+        return span
 
 
 def read_object(value: bytes | None) -> dict[str, Any]:

@@ -100,8 +100,10 @@ class DevicesStage:
                 elif (message := parse(value)).features is not None:
                     event_ms = stamp_ms if message.time_ms is None else message.time_ms
                     add_record(ask(device, message, source, offset, time_ms, event_ms), message.label, position)
+                elif message.label is None:
+                    raise RefusedError("label", "a label cannot be withdrawn")
                 else:
-                    held = HeldLabel(message.label or "", message.span, _origin(packet, place))
+                    held = HeldLabel(message.label, message.span, _origin(packet, place))
                     self._join.add_label(device, str(message.id), held, time_ms, others_ms)
             except RefusedError as refusal:
                 self._letters.add(_origin(packet, place), refusal)

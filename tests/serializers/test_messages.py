@@ -102,6 +102,28 @@ def test_a_span_of_dates_includes_its_last_day():
     assert OWN.parse(b'{"label": "x", "from": "1970-01-02", "to": "1970-01-02"}').span == (86_400_000, 172_799_999)
 
 
+@pytest.mark.parametrize("parser", [OWN, Parser(Layout(features_field="."), "records"), Parser(Layout(), "labels")])
+def test_a_withdrawal_is_a_label_message_without_a_label(parser):
+    assert parser.parse(b'{"id": "r", "withdraw": true}') == Message("r", None, None)
+    assert parser.parse(b'{"id": "r", "label": "worn", "withdraw": true}') == Message("r", None, None)
+    assert parser.parse(b'{"from": 1, "to": 2, "withdraw": true}') == Message(None, None, None, span=(1000, 2000))
+    assert parser.parse(b'{"id": "r", "label": "worn", "withdraw": false}') == Message("r", None, "worn")
+
+
+@pytest.mark.parametrize(
+    ("ends", "span"), [((1, 2), (1000, 2000)), ((2, 1), None), (("DE44 5001", "GB29 NWBK"), None), ((1, None), None)]
+)
+def test_a_label_with_an_id_has_a_span_too_if_its_ends_are_times_in_order(ends, span):
+    value = orjson.dumps({"id": 7, "label": "fraud", "from": ends[0], "to": ends[1]})
+    assert OWN.parse(value) == Message(7, None, "fraud", span=span)
+
+
+@pytest.mark.parametrize(("written", "time_ms"), [(5, 5000), ("soon", None), (None, None)])
+def test_a_label_keeps_its_own_time_if_that_is_readable(written, time_ms):
+    value = orjson.dumps({"seq": 7, "finding": "worn", "at": written})
+    assert Parser(PLANT, "labels").parse(value) == Message(7, None, "worn", time_ms)
+
+
 def test_only_its_features_wait_with_a_record():
     for parser, value in [
         (OWN, b'{"id": 1, "features": {"heat": 1}}'),
