@@ -20,6 +20,10 @@ class CorruptError(CollstreamError, ValueError):
     """Bytes are not what their format says."""
 
 
+class UnavailableError(CollstreamError):
+    """A service that is needed to read a message, such as the schema registry, is away. Trying again may work."""
+
+
 class NewerVersionError(CollstreamError):
     """Bytes were written by a later release. They must not be overwritten."""
 

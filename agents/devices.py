@@ -9,32 +9,33 @@ from ..pipeline.options import Options
 from ..pipeline.stages.devices import DevicesStage
 from ..pipeline.stages.protocol import KeyValueStore
 from ..runtime.app import App
-from ..runtime.batches import Batch
 from ..runtime.context import WorkerContext
+from ..runtime.inputs import Slice
+from ..runtime.scheduler import RoundRobin
 from ..runtime.tasks import PartitionTasks
 
 
-def devices_app(host: WorkerContext, options: Options, folder: Path, model_cache: ModelCache) -> App:
-    app, deployment = App(host, "devices", folder, batch_bytes=1 << 20), host.deployment
+def devices_app(context: WorkerContext, options: Options, folder: Path, model_cache: ModelCache) -> App:
+    app, deployment = App(context, "devices", folder, RoundRobin(batch_bytes=1 << 20)), context.deployment
 
     def make_stage(partition: int, state: KeyValueStore, waiting: KeyValueStore) -> DevicesStage:
-        return DevicesStage(options, partition, deployment.partitions, state, waiting, model_cache, host.counters)
+        return DevicesStage(options, partition, deployment.partitions, state, waiting, model_cache, context.counters)
 
-    app.duty = leases = PartitionTasks(
+    app.handler = tasks = PartitionTasks(
         app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage
     )
 
     @app.agent(app.raw_topic(deployment.topic("by-device")))
-    async def answer(stream: StreamT[Batch]) -> None:
+    async def answer(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
             # Devices are placed as Java places keys. So in a topic of the same width all of these answers share a
             # partition, and naming it halves the cost of sending them.
-            alike = host.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
-            host.outbox.send(
+            alike = context.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
+            context.producer.send(
                 output._replace(partition=batch.input.tp.partition)
                 if alike and output.topic == "predictions"
                 else output
-                for output in leases.process(batch)
+                for output in tasks.process(batch)
             )
 
     return app

@@ -7,20 +7,21 @@ from faust.types import StreamT
 from ..pipeline.options import Options
 from ..pipeline.stages.iusds import IusdsStage
 from ..runtime.app import App
-from ..runtime.batches import Batch
 from ..runtime.context import WorkerContext
+from ..runtime.inputs import Slice
+from ..runtime.scheduler import RoundRobin
 from ..runtime.tasks import PartitionTasks
 
 
-def iusds_app(host: WorkerContext, options: Options, folder: Path) -> App:
-    app = App(host, "iusds", folder, batch_bytes=32 << 10)
-    app.duty = leases = PartitionTasks(
-        app, [app.raw_table("iusds-state")], lambda _, t: IusdsStage(options, t, host.counters)
+def iusds_app(context: WorkerContext, options: Options, folder: Path) -> App:
+    app = App(context, "iusds", folder, RoundRobin(batch_bytes=32 << 10))
+    app.handler = tasks = PartitionTasks(
+        app, [app.raw_table("iusds-state")], lambda _, t: IusdsStage(options, t, context.counters)
     )
 
-    @app.agent(app.raw_topic(host.deployment.topic("examples")))
-    async def balance(stream: StreamT[Batch]) -> None:
+    @app.agent(app.raw_topic(context.deployment.topic("examples")))
+    async def balance(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
-            host.outbox.send(leases.process(batch))
+            context.producer.send(tasks.process(batch))
 
     return app

@@ -32,17 +32,17 @@ async def run_roles(
     await serve(settings, metrics.render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
     folders = {role: claim_folder(settings.data_dir / deployment.name, role) for role in roles}
 
-    async def build(host: WorkerContext) -> list[App]:
+    async def build(context: WorkerContext) -> list[App]:
         # Before any group is joined: a member that stopped to compile would be taken for dead.
         await asyncio.to_thread(compile_kernels, options)
         apps = []
         if folder := folders.get("devices"):
-            await follow(host, "models", model_cache.receive)
-            apps += [router_app(host, options, folder), devices_app(host, options, folder, model_cache)]
+            await follow(context, "models", model_cache.receive)
+            apps += [router_app(context, options, folder), devices_app(context, options, folder, model_cache)]
         if folder := folders.get("iusds"):
-            apps.append(iusds_app(host, options, folder))
+            apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):
-            apps.append(trainer_app(host, folder))
+            apps.append(trainer_app(context, folder))
         return apps
 
     await worker.run(build)

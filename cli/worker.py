@@ -51,7 +51,6 @@ def run(args: argparse.Namespace) -> NoReturn:
 def _set_up_logging() -> None:
     logging.basicConfig(level=logging.ERROR, format="%(asctime)s %(levelname)s %(message)s")
     logging.getLogger("collstream").setLevel(logging.INFO)
-    logging.getLogger("aiokafka").setLevel(logging.CRITICAL)  # It calls every retry an error, and names no cause.
     logging.getLogger("librdkafka").addFilter(_Seldom())
 
 

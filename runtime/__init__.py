@@ -1,1 +1,1 @@
-"""Faust made safe and fast: batches, leases, checkpoints, broadcast and health."""
+"""Faust made safe and fast: batches, tasks, checkpoints, broadcast and health."""

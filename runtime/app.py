@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import time
 from collections.abc import AsyncIterator, Iterator
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -10,25 +11,28 @@ import faust
 from faust.tables import TableManager
 from faust.types import TP, AgentT, StreamT, TopicT
 
+from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Gauge
-from .batches import Batch
-from .consumer import Consumer, Transport
-from .context import WorkerContext
+from .context import WorkerContext, now_ms
+from .fetcher import Fetcher
+from .inputs import Input, MessageBatch, Slice
 from .member import Member
+from .scheduler import Scheduler
 from .store import RocksTable
+from .transport import Consumer, Transport
 
-_LEAVE_SECONDS = 2
+_LAST_COMMIT_SECONDS, _LEAVE_SECONDS = 3, 2
 
 
 class RebalanceHandler(Protocol):
     """What an agent does about the partitions that it is given."""
 
-    def take_up(self, assigned: set[TP]) -> None:
-        """Begin to prepare these, and read each when it is ready. Give up any others."""
+    def assign(self, tps: set[TP]) -> None:
+        """Begin to prepare these, and read each when it is ready."""
         ...
 
-    async def let_go(self) -> None:
-        """Reading has stopped. Make what was read safe, in a bounded time."""
+    async def revoke(self, tps: set[TP]) -> None:
+        """Stop reading these, and make what was read safe, in a bounded time."""
         ...
 
     def gauges(self) -> Iterator[Gauge]: ...
@@ -38,7 +42,7 @@ class _Tables(TableManager):
     mundane_level = "debug"
 
     async def on_start(self) -> None:
-        """Faust's recovery never starts: each lease restores its own partition."""
+        """Faust's recovery never starts: each task restores its own partition."""
         self._tables_registered.set()
 
 
@@ -52,13 +56,18 @@ class App(faust.App):
 
     BootStrategy = _Boot
     mundane_level = "debug"
-    duty: RebalanceHandler
+    handler: RebalanceHandler
 
-    def __init__(self, host: WorkerContext, agent: str, folder: Path, batch_bytes: int) -> None:
-        """A batch holds about `batch_bytes`, and nothing else in the worker runs while it is handled."""
-        self.host, self.agent_name, self.batch_bytes, self._leaving = host, agent, batch_bytes, False
+    def __init__(self, context: WorkerContext, agent: str, folder: Path, scheduler: Scheduler) -> None:
+        self.context, self.agent_name, self.scheduler = context, agent, scheduler
+        self.member = Member(context, context.deployment.group(agent), self._assign, self._revoke)
+        self.fetcher = Fetcher(context)
+        self.inputs = self.fetcher.inputs
+        self.assigned: set[TP] = set()
+        self._progress_at: dict[TP | None, float] = {None: time.monotonic()}  # None is the membership itself.
+        self._rebalancing, self._leaving, self._deferred = asyncio.Lock(), False, False
         super().__init__(
-            host.deployment.group(agent),
+            context.deployment.group(agent),
             loop=asyncio.get_running_loop(),
             env={},  # Or variables such as BROKER_URL, meant for another program, would apply.
             datadir=folder,
@@ -72,77 +81,112 @@ class App(faust.App):
             TableManager=_Tables,
         )
 
-    @property
-    def member(self) -> Member:
-        return cast(Consumer, self.consumer).member
-
     def raw_topic(self, *names: str) -> TopicT:
         return self.topic(*names, schema=_Unopened(key_serializer="raw"), acks=False)
 
     def raw_table(self, kind: str) -> RocksTable:
-        changelog = self.raw_topic(self.host.deployment.topic(kind))
+        changelog = self.raw_topic(self.context.deployment.topic(kind))
         return cast(RocksTable, self.Table(kind, key_type=bytes, value_type=bytes, changelog_topic=changelog))
 
-    async def batches(self, stream: StreamT[Any]) -> AsyncIterator[Batch]:
-        """Each batch counts as handled once it is yielded, so its agent must not await before it has handled it."""
-        async for batch in stream:
-            if self.member.inputs.get(batch.input.tp) is batch.input:
-                batch.input.advance(batch.end)
-                yield batch
+    async def batches(self, stream: StreamT[Slice]) -> AsyncIterator[MessageBatch]:
+        """The agent must handle each batch without awaiting. To be given it again later, it calls `defer`."""
+        async for batches in stream:
+            for batch in batches:
+                input = batch.input
+                if self.inputs.get(input.tp) is input and not input.held and not self.context.producer.full:
+                    self._deferred = False
+                    yield batch
+                    if not self._deferred:
+                        input.remove(batch.messages)
+                    await asyncio.sleep(0)
             cast(Consumer, self.consumer).handled.set()
+
+    def defer(self, batch: MessageBatch, seconds: float) -> None:
+        """Leave the batch in hand unhandled. Its input waits for this long, and the others go on."""
+        self._deferred, batch.input.held_until = True, time.monotonic() + seconds
 
     async def launch(self) -> None:
         await self.start()
         self.sensors.remove(self.monitor)  # Nothing reads it, and it costs time at each event.
         self.flow_control.resume()
         await self._fetcher.start()
+        self.context.tasks.spawn(self._watch_ends())
 
-    async def take_up(self, assigned: set[TP]) -> None:
-        await self.topics.on_partitions_assigned(assigned)
-        if not self._leaving:
-            self.duty.take_up(assigned)
+    async def _assign(self, tps: set[TP]) -> None:
+        async with self._rebalancing:
+            if tps and not self._leaving:
+                self.assigned = self.assigned | tps
+                self._progress_at |= dict.fromkeys(tps, time.monotonic())
+                await self.topics.on_partitions_assigned(self.assigned)
+                self.handler.assign(tps)
 
-    async def let_go(self) -> None:
-        inputs = list(self.member.inputs.values())
-        self.member.inputs.clear()
-        await self.duty.let_go()
-        await self.member.commit(inputs)
+    async def _revoke(self, tps: set[TP]) -> None:
+        async with self._rebalancing:
+            if tps := tps & self.assigned:
+                await self.handler.revoke(tps)
+                self.assigned = self.assigned - tps
+                self._progress_at = {tp: at for tp, at in self._progress_at.items() if tp not in tps}
 
     async def finish(self) -> None:
+        """Make all that was read safe, and tell the group."""
         self._leaving = True
-        await self.let_go()
+        await self._revoke(self.assigned)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.member.commit(), _LAST_COMMIT_SECONDS)
 
     async def leave(self) -> None:
-        """Leave the group, so that others need not wait out the session."""
         self._leaving = True
-        self.member.inputs.clear()
-        if hasattr(self.member, "kafka"):
-            with contextlib.suppress(Exception):  # Whatever ended the worker may well stop this too.
-                await asyncio.wait_for(self.member.kafka.stop(), _LEAVE_SECONDS)
+        self.inputs.clear()
+        with contextlib.suppress(Exception):  # Whatever ended the worker may well stop this too.
+            await asyncio.wait_for(self.member.leave(), _LEAVE_SECONDS)
+
+    def note_safe(self, input: Input, offset: int) -> None:
+        """Note that what comes before `offset` would now survive a crash."""
+        if offset > input.safe >= 0 or (offset >= input.end and input.caught_up_ms):
+            self.note_progress(input.tp)
+        if offset != input.safe and input.tp in self.assigned:
+            input.safe = offset
+            self.member.note_safe(input)
+
+    def note_progress(self, tp: TP | None) -> None:
+        if tp in self._progress_at:
+            self._progress_at[tp] = time.monotonic()
+
+    async def _watch_ends(self) -> None:
+        """Ask Kafka where the inputs end, which gives their lag and shows that an idle agent is not stuck."""
+        while True:
+            await asyncio.sleep(1)
+            asked_ms, inputs = now_ms(), dict(self.inputs)
+            with contextlib.suppress(CollstreamError):
+                for tp, end in (await asyncio.to_thread(self.context.admin.end_offsets, inputs)).items():
+                    inputs[tp].note_end(end, asked_ms)
+                if self.member.settled and self.context.reaches_kafka:
+                    self.note_progress(None)
 
     @property
     def ready(self) -> bool:
-        return self.member.settled and not self._leaving and self.member.inputs.keys() == self.member.assigned
+        return self.member.settled and not self._leaving and self.inputs.keys() == self.assigned
 
     @property
     def healthy(self) -> bool:
-        return self.member.stalled_seconds < self.host.options.stall_seconds + self.host.options.checkpoint_seconds
+        stalled_seconds, options = time.monotonic() - min(self._progress_at.values()), self.context.options
+        return stalled_seconds < options.stall_seconds + options.checkpoint_seconds
 
     def gauges(self) -> Iterator[Gauge]:
-        inputs = self.member.inputs.values()
+        inputs = self.inputs.values()
         yield ("leases", self.agent_name), len(inputs)
         yield ("lag_messages", self.agent_name), sum(max(input.end - input.cursor, 0) for input in inputs)
-        yield from self.duty.gauges()
+        yield from self.handler.gauges()
 
     def _new_transport(self) -> Transport:
         return Transport(self.conf.broker_consumer, self)
 
     async def _on_agent_error(self, agent: AgentT, exc: BaseException) -> None:
-        self.member.inputs.clear()
-        self.host.tasks.fail(exc)
+        self.inputs.clear()
+        self.context.tasks.fail(exc)
 
     def _crash(self, reason: BaseException) -> None:
-        self.host.tasks.fail(reason)
+        self.context.tasks.fail(reason)
 
 
 class _Unopened(faust.Schema):

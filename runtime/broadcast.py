@@ -8,14 +8,14 @@ from ..topics.reader import Reader
 from .context import WorkerContext
 
 
-async def follow(host: WorkerContext, kind: str, receive: Callable[[bytes | None, bytes | None], None]) -> None:
+async def follow(context: WorkerContext, kind: str, receive: Callable[[bytes | None, bytes | None], None]) -> None:
     """Pass each committed message to `receive`, on a thread of its own. Returns once it has reached the end."""
-    loop, topic, reached = asyncio.get_running_loop(), host.deployment.topic(kind), asyncio.Event()
+    loop, topic, reached = asyncio.get_running_loop(), context.deployment.topic(kind), asyncio.Event()
 
     def read() -> None:
         try:
-            partitions = range(host.cluster.topics[topic].partitions)
-            reader, behind = Reader(host.connection, host.deployment, topic, partitions), True
+            partitions = range(context.cluster.topics[topic].partitions)
+            reader, behind = Reader(context.connection, context.deployment, topic, partitions), True
             while True:
                 for message in reader.poll():
                     receive(message.key(), message.value())
@@ -23,7 +23,7 @@ async def follow(host: WorkerContext, kind: str, receive: Callable[[bytes | None
                     behind = False
                     loop.call_soon_threadsafe(reached.set)
         except Exception as error:
-            loop.call_soon_threadsafe(host.tasks.fail, error)
+            loop.call_soon_threadsafe(context.tasks.fail, error)
 
     threading.Thread(target=read, name=kind, daemon=True).start()
     await reached.wait()

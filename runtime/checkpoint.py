@@ -29,28 +29,26 @@ class TaskState:
         return self.stage.unsaved_bytes() + sum(table.changed_bytes for table in self.tables)
 
 
-async def checkpoint(
-    tenure: TaskState, cursor: Cursor, outbox: OutputProducer, thread: Executor, *, always: bool = False
-) -> bool:
+async def checkpoint(state: TaskState, cursor: Cursor, producer: OutputProducer, thread: Executor) -> bool:
     """Commit the state, which must be as of `cursor`. Returns False if there was nothing new to commit."""
     run, began_ms = asyncio.get_running_loop().run_in_executor, now_ms()
 
     # 1. State and cursor become bytes with no await between, so that they agree. Then the stage works on.
-    outputs = tenure.stage.publish(began_ms)
-    tenure.stage.save()
-    changed = cursor != tenure.cursor or any(o.values for o in outputs) or any(t.changed for t in tenure.tables)
-    if not (changed or always or began_ms > tenure.committed_ms + _MAX_IDLE_MS):
+    outputs = state.stage.publish(began_ms)
+    state.stage.save()
+    changed = cursor != state.cursor or any(o.values for o in outputs) or any(t.changed for t in state.tables)
+    if not (changed or began_ms > state.committed_ms + _MAX_IDLE_MS):
         return False
-    rows = {table.database.changelog: table.seal(dump_cursor(cursor)) for table in tenure.tables}
+    rows = {table.database.changelog: table.seal(dump_cursor(cursor)) for table in state.tables}
 
     # 2. Once the cursor has passed a message, nothing would send its prediction or dead letter again.
-    await outbox.acknowledged()
+    await producer.acknowledged()
 
     # 3. The rows, the cursor and what the next agent reads are committed together or not at all.
-    offsets = await run(thread, tenure.committer.commit, rows, outputs)
+    offsets = await run(thread, state.committer.commit, rows, outputs)
 
     # 4. The local copy comes last, so that it is never ahead of Kafka.
-    for table in tenure.tables:
+    for table in state.tables:
         await run(thread, table.store, offsets[table.database.changelog] + 1, began_ms)
-    tenure.cursor, tenure.committed_ms = cursor, began_ms
+    state.cursor, state.committed_ms = cursor, began_ms
     return True

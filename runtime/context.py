@@ -3,20 +3,19 @@
 import asyncio
 import logging
 import time
-from collections.abc import Coroutine
+from collections.abc import Collection, Coroutine
 from typing import Any
 
 from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Counters
-from ..topics.admin import Admin, Cluster
+from ..topics.admin import Admin, Cluster, TopicInfo
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from .options import WorkerOptions
 from .producer import OutputProducer
 
 log = logging.getLogger(__name__)
-SURVEY_SECONDS = 2.0
-_STALL_SECONDS = 0.25
+_SURVEY_SECONDS = 2.0
 
 
 def now_ms() -> int:
@@ -60,56 +59,52 @@ class WorkerContext:
     ) -> None:
         self.connection, self.deployment, self.options = connection, deployment, options
         self.cluster, self.counters, self.tasks = cluster, counters, tasks
-        self.outbox = OutputProducer(connection, deployment)
-        self.surveyed_at = time.monotonic()
-        self._admin = Admin(connection)
+        self.producer, self.admin = OutputProducer(connection, deployment), Admin(connection)
+        self._surveyed_at = dict.fromkeys(cluster.topics, time.monotonic())
         self._missing: set[str] = set()
-        self.tasks.spawn(self.outbox.pump())
+        # The others may be made again under a running worker.
+        outward = {*deployment.sources, deployment.topic("predictions"), deployment.topic("dead-letters")}
+        self._internal = cluster.topics.keys() - outward
+        self.reaches_kafka = True
+        self.tasks.spawn(self.producer.pump())
         self.tasks.spawn(self._keep_surveying())
-        self._ticked_at = self._stalled_at = time.monotonic()
-        self.tasks.spawn(self._notice_stalls())
 
-    async def survey(self) -> bool:
-        """Bring `cluster.topics` up to date, if Kafka answers."""
+    async def survey(self, topics: Collection[str] = ()) -> bool:
+        """Bring `cluster.topics` up to date, or these of them, if Kafka answers."""
         asked_at, known = time.monotonic(), self.cluster.topics
         try:
-            found = await asyncio.to_thread(self._admin.describe, list(known))
+            found = await asyncio.to_thread(self.admin.describe, topics := list(topics or known))
         except CollstreamError as error:
             log.warning("Waiting for Kafka: %s", error)
+            self.reaches_kafka = False
             return False
-        if asked_at < self.surveyed_at:  # A later survey has answered sooner.
-            return True
-        for topic in known.keys() - found.keys() - self._missing:
-            log.warning("Topic %s no longer exists", topic)
-        outward = {
-            *self.deployment.sources,
-            self.deployment.topic("predictions"),
-            self.deployment.topic("dead-letters"),
-        }
-        for topic in found.keys() - outward:
-            if found[topic].id != known[topic].id:
-                raise CollstreamError(
-                    f"topic {topic} was deleted and made again under a running worker; start it again"
-                )
-        self._missing, self.surveyed_at = known.keys() - found.keys(), asked_at
-        known.update(found)
+        for topic in topics:
+            if asked_at >= self._surveyed_at[topic]:  # Or a later survey has answered sooner.
+                self._note_topic(topic, found.get(topic))
+                self._surveyed_at[topic] = asked_at
+        self.reaches_kafka = True
         return True
 
-    @property
-    def may_have_missed_a_change(self) -> bool:
-        """A running worker's fetches fail while a topic is gone. One that stood still meanwhile sees no such error."""
-        now = time.monotonic()
-        stalled = now > self._ticked_at + _STALL_SECONDS or self.surveyed_at < self._stalled_at
-        return stalled or now > self.surveyed_at + 2 * SURVEY_SECONDS
+    def _note_topic(self, topic: str, found: TopicInfo | None) -> None:
+        if found is None:
+            if topic not in self._missing:
+                log.warning("Topic %s no longer exists", topic)
+            self._missing.add(topic)
+        elif topic in self._internal and found.id != self.cluster.topics[topic].id:
+            error = CollstreamError(f"topic {topic} was deleted and made again under a running worker; start it again")
+            self.tasks.fail(error)
+            raise error
+        else:
+            self._missing.discard(topic)
+            self.cluster.topics[topic] = found
 
-    async def _notice_stalls(self) -> None:
-        while True:
-            await asyncio.sleep(_STALL_SECONDS / 4)
-            before, self._ticked_at = self._ticked_at, time.monotonic()
-            if self._ticked_at > before + _STALL_SECONDS:
-                self._stalled_at = self._ticked_at
+    async def check_topic_ids(self, topics: Collection[str], since: float) -> None:
+        """Wait until these topics have been surveyed since this time, by `time.monotonic`."""
+        while due := [topic for topic in topics if self._surveyed_at[topic] < since]:
+            if not await self.survey(due):
+                await asyncio.sleep(0.5)
 
     async def _keep_surveying(self) -> None:
         while True:
-            await asyncio.sleep(SURVEY_SECONDS)
+            await asyncio.sleep(_SURVEY_SECONDS)
             await self.survey()

@@ -1,177 +1,161 @@
-"""An agent's place in its consumer group: its partitions, how far it has come in each, and whether it moves."""
+"""An agent's membership of its consumer group, which shares out the partitions and keeps the offsets."""
 
 import asyncio
 import contextlib
 import logging
-import time
-from collections.abc import Iterable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Awaitable, Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, TypeVar
 
-from aiokafka import AIOKafkaConsumer, ConsumerRebalanceListener, OffsetAndMetadata, TopicPartition, errors
-from aiokafka.coordinator.assignors.roundrobin import RoundRobinPartitionAssignor
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from faust.types import TP
 
 from ..errors import CollstreamError
-from .batches import Input
-from .context import now_ms
-
-if TYPE_CHECKING:
-    from .app import App
+from ..topics.reader import raise_if_denied
+from ..topics.trouble import UnreachableError, failure
+from .context import WorkerContext
+from .inputs import Input
 
 log = logging.getLogger(__name__)
-_DENIED = (
-    errors.GroupAuthorizationFailedError,
-    errors.TopicAuthorizationFailedError,
-    errors.InvalidSessionTimeoutError,
-)
-_REBALANCE_SECONDS, _COMMIT_SECONDS = 30, 3
+T = TypeVar("T")
+_POLL_SECONDS, _MAX_POLL_SECONDS, _REQUEST_SECONDS = 0.1, 300, 10
+
+OnRebalance = Callable[[set[TP]], Awaitable[None]]
 
 
-@ConsumerRebalanceListener.register
 class Member:
-    kafka: Any  # An AIOKafkaConsumer, of which much is private.
+    """A consumer that fetches nothing. Rebalances are cooperative: partitions that stay are never interrupted.
 
-    def __init__(self, app: "App") -> None:
-        self._app, self._host = app, app.host
-        self.assigned: set[TP] = set()
-        self.settled = False  # In the group, with no rebalance under way.
-        self.inputs: dict[TP, Input] = {}
-        self.disturbed = False
-        self._progress_at: dict[TP | None, float] = {None: time.monotonic()}  # None is the membership itself.
-        self._committed: dict[TP, OffsetAndMetadata] = {}
+    The client serves one call at a time, and a rebalance waits inside one for the agent. So it has its own thread.
+    """
 
-    async def start(self) -> None:
-        app, connection, session_seconds = self._app, self._host.connection, self._host.options.session_seconds
-        self.kafka = AIOKafkaConsumer(
-            bootstrap_servers=connection.addresses,  # pyright: ignore[reportArgumentType]
-            security_protocol=connection.protocol,
-            ssl_context=connection.ssl_context(),
-            sasl_mechanism=connection.sasl_mechanism,
-            sasl_plain_username=connection.sasl_username,
-            sasl_plain_password=connection.sasl_password,
-            client_id="collstream",
-            group_id=app.conf.id,
-            # Faust's assignor leaves partitions where their state is.
-            partition_assignment_strategy=[app.assignor if app.tables else RoundRobinPartitionAssignor],
-            session_timeout_ms=int(1000 * session_seconds),
-            heartbeat_interval_ms=1000,
-            rebalance_timeout_ms=1000 * _REBALANCE_SECONDS,
-            request_timeout_ms=1000 * (_REBALANCE_SECONDS + 10),
-            metadata_max_age_ms=5000,  # How soon added partitions are noticed.
-            enable_auto_commit=False,
-            auto_offset_reset="none",
-            isolation_level="read_committed",
-            fetch_max_bytes=16 << 20,
-        )
-        try:
-            await self.kafka.start()
-        except errors.KafkaError as error:
-            raise CollstreamError(f"cannot connect to Kafka at {connection.brokers}: {error}") from None
-        client = self.kafka._client
-        refresh = client.force_metadata_update
-
-        def disturb() -> Any:
-            self.disturbed = True
-            return refresh()
-
-        client.force_metadata_update = disturb
-        self._host.tasks.spawn(self._watch_ends())
-        self._host.tasks.spawn(self._keep_committing())
-
-    def join(self, topics: set[str]) -> None:
-        self.kafka.subscribe(topics, listener=self)
-
-    async def on_partitions_revoked(self, revoked: Iterable[TopicPartition]) -> None:
-        self.settled = False
-        await self._host.tasks.spawn(self._app.let_go())
-
-    async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        for tp in assigned:  # Given no position, aiokafka would go by the group's offsets.
-            self.kafka.seek(tp, 0)
-            self.kafka.pause(tp)
-        self.assigned, self.settled, self.disturbed = {TP(*tp) for tp in assigned}, True, True
-        self._progress_at = {tp: self._progress_at.get(tp, time.monotonic()) for tp in (None, *self.assigned)}
-        self._committed.clear()
-        await self._host.tasks.spawn(self._app.take_up(self.assigned))
-
-    async def confirm(self) -> None:
-        """Wait until the coordinator says that the assignment stands. A worker that was frozen cannot know."""
-        coordinator = self.kafka._coordinator
-        while not (self.settled and await coordinator._do_heartbeat() and not coordinator._rejoin_needed_fut.done()):
-            await asyncio.sleep(0.5)
-
-    def raise_errors(self) -> None:
-        """aiokafka parks its coordinator until someone asks, so a worker could live on and consume nothing."""
-        coordinator = self.kafka._coordinator
-        try:
-            coordinator.check_errors()
-        except _DENIED as error:
-            raise CollstreamError(f"cannot consume in group {coordinator.group_id}: {error}") from None
-        except errors.KafkaError as error:
-            if coordinator._coordination_task.done():
-                raise
-            log.warning("Group %s: %s", coordinator.group_id, error)
-        if self.kafka._fetcher.error_future.done():
-            self.kafka._fetcher.error_future.result()
-
-    async def first_offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
-        found = await self.kafka.beginning_offsets([TopicPartition(*tp) for tp in tps])
-        return {TP(*tp): offset for tp, offset in found.items()}
-
-    async def group_offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
-        """The offsets that the group has committed, less those of topics that have since been made again."""
-        found = await self.kafka._coordinator.fetch_committed_offsets([TopicPartition(*tp) for tp in tps])
-        topics = self._host.cluster.topics
-        return {
-            TP(*tp): offset
-            for tp, (offset, note) in found.items()
-            if not note or note == self._note(topics[tp.topic].id)  # Kafka's own tools leave no note.
+    def __init__(self, context: WorkerContext, group: str, on_assign: OnRebalance, on_revoke: OnRebalance) -> None:
+        self._context, self._group, self._on_assign, self._on_revoke = context, group, on_assign, on_revoke
+        self.settled = False  # In the group, and not in the middle of giving partitions up.
+        self._loop, self._thread = asyncio.get_running_loop(), ThreadPoolExecutor(1, group)
+        self._uncommitted: dict[TP, TopicPartition] = {}
+        self._to_commit = asyncio.Event()
+        self._leaving, self._last_warning = False, ""
+        session_seconds = context.options.session_seconds
+        config = {
+            "group.id": group,
+            "partition.assignment.strategy": "cooperative-sticky",
+            "session.timeout.ms": int(1000 * session_seconds),
+            "heartbeat.interval.ms": 1000,
+            "max.poll.interval.ms": int(1000 * max(session_seconds, _MAX_POLL_SECONDS)),
+            "topic.metadata.refresh.interval.ms": 5000,  # How soon added partitions are noticed.
+            "enable.auto.commit": False,
         }
+        self._consumer = Consumer(context.connection.confluent() | config)
+
+    def join(self, topics: Iterable[str]) -> None:
+        if not self._leaving:
+            self._consumer.subscribe(list(topics), on_assign=self._assigned, on_revoke=self._revoked)
+            self._context.tasks.spawn(self._keep_polling())
+
+    async def leave(self) -> None:
+        """So that the others need not wait out the session."""
+        self._leaving = True
+        await self._call(self._consumer.close)
+
+    def note_safe(self, input: Input) -> None:
+        """Have its safe offset committed. A failure costs only some repeated reading, or a stale lag figure."""
+        self._uncommitted[input.tp] = TopicPartition(*input.tp, input.safe, self._note(input.topic_id))
+        self._to_commit.set()
+
+    async def commit(self) -> None:
+        if offsets := list(self._uncommitted.values()):
+            await self._call(self._commit, offsets)
+
+    async def offsets(self, tps: Iterable[TP]) -> dict[TP, int]:
+        """The offsets that the group has committed, less those of topics that have since been made again."""
+        topics = self._context.cluster.topics
+        return {
+            TP(found.topic, found.partition): found.offset
+            for found in await self._committed(tps)
+            # Kafka's own tools leave no note.
+            if found.offset >= 0 and (not found.metadata or found.metadata == self._note(topics[found.topic].id))
+        }
+
+    async def confirm(self, tp: TP) -> None:
+        """Wait until the coordinator takes a commit from this member. One that was frozen may have been replaced."""
+        while True:
+            with contextlib.suppress(UnreachableError):
+                offset = max(0, (await self._committed([tp]))[0].offset)
+                if await self._call(self._commit, [TopicPartition(*tp, offset)]):
+                    return
+            await asyncio.sleep(0.5)
 
     def _note(self, topic_id: str) -> str:
         """An offset holds only while both its topic and the one that it was passed on to are the same."""
-        return f"{topic_id} {self._host.cluster.topics[self._host.deployment.topic('by-device')].id}"
+        return f"{topic_id} {self._context.cluster.topics[self._context.deployment.topic('by-device')].id}"
 
-    def read_from(self, tp: TP, offset: int, topic_id: str) -> Input:
-        self.kafka.seek(TopicPartition(*tp), offset)
-        self.kafka.resume(TopicPartition(*tp))
-        self.inputs[tp] = Input(tp, topic_id, offset)
-        return self.inputs[tp]
+    async def _committed(self, tps: Iterable[TP]) -> list[TopicPartition]:
+        try:
+            found = await self._call(self._consumer.committed, [TopicPartition(*tp) for tp in tps], _REQUEST_SECONDS)
+            errors = [each.error for each in found if each.error]
+        except KafkaException as exception:
+            found, errors = [], exception.args
+        for error in errors:
+            raise UnreachableError(f"cannot read the offsets of group {self._group}: {error.str()}")
+        return found
 
-    def secure(self, input: Input, offset: int) -> None:
-        """Note that what comes before `offset` would now survive a crash."""
-        if offset > input.safe >= 0 or (offset >= input.end and input.caught_up_ms):
-            self.note_progress(input.tp)
-        input.safe = offset
+    def _call(self, function: Callable[..., T], *arguments: Any) -> Awaitable[T]:
+        return self._loop.run_in_executor(self._thread, function, *arguments)
 
-    def note_progress(self, tp: TP | None) -> None:
-        if tp in self._progress_at:
-            self._progress_at[tp] = time.monotonic()
+    async def _keep_polling(self) -> None:
+        """Driven by the event loop, so that a worker that hangs loses its partitions in the end."""
+        while not self._leaving:
+            if (message := await self._call(self._consumer.poll, 0)) is not None and (error := message.error()):
+                self._note_error(error)
+            self._to_commit.clear()
+            if not self._leaving:
+                await self.commit()
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(_POLL_SECONDS):
+                    await self._to_commit.wait()
 
-    @property
-    def stalled_seconds(self) -> float:
-        return time.monotonic() - min(self._progress_at.values())
+    def _note_error(self, error: KafkaError) -> None:
+        raise_if_denied(f"consume in group {self._group}", error)
+        if error.code() == KafkaError.GROUP_AUTHORIZATION_FAILED:
+            raise failure(f"consume in group {self._group}", error)
+        if error.code() == KafkaError.INVALID_SESSION_TIMEOUT:
+            raise CollstreamError("the brokers do not allow this COLLSTREAM_SESSION_SECONDS")
+        older = error.code() == KafkaError.INCONSISTENT_GROUP_PROTOCOL
+        if (warning := "waiting for workers of release 0.1.0 to stop" if older else error.str()) != self._last_warning:
+            log.warning("Group %s: %s", self._group, warning)
+        self._last_warning = warning
 
-    async def commit(self, inputs: Iterable[Input]) -> None:
-        """Tell the group of the safe offsets. A failure costs only some repeated reading, or a stale lag figure."""
-        safe = {i.tp: OffsetAndMetadata(i.safe, self._note(i.topic_id)) for i in inputs if i.safe >= 0}
-        if news := {TopicPartition(*tp): new for tp, new in safe.items() if self._committed.get(tp) != new}:
-            with contextlib.suppress(errors.KafkaError, TimeoutError):
-                # One try. The public call retries behind a shield, and leaves stray exceptions when it is cut short.
-                await asyncio.wait_for(self.kafka._coordinator._do_commit_offsets(None, news), _COMMIT_SECONDS)
-                self._committed |= safe
+    def _commit(self, offsets: list[TopicPartition]) -> bool:
+        try:
+            if any(each.error for each in self._consumer.commit(offsets=offsets, asynchronous=False)):
+                return False
+        except KafkaException:
+            return False
+        self._loop.call_soon_threadsafe(self._forget_committed, offsets)
+        return True
 
-    async def _keep_committing(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            await self.commit(list(self.inputs.values()))
+    def _forget_committed(self, offsets: list[TopicPartition]) -> None:
+        for each in offsets:
+            if self._uncommitted.get(tp := TP(each.topic, each.partition)) is each:
+                del self._uncommitted[tp]
 
-    async def _watch_ends(self) -> None:
-        while True:
-            await asyncio.sleep(1)
-            asked_ms, inputs = now_ms(), {TopicPartition(*tp): input for tp, input in self.inputs.items()}
-            with contextlib.suppress(errors.KafkaError):
-                for tp, end in (await self.kafka.end_offsets(list(inputs))).items():
-                    inputs[tp].note_end(end, asked_ms)
-                if self.settled and self.kafka._coordinator.coordinator_id is not None:
-                    self.note_progress(None)
+    def _assigned(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        consumer.incremental_assign([])  # Or the client would fetch them.
+        self._tell_agent(self._on_assign, partitions)
+        self.settled, self._last_warning = True, ""
+
+    def _revoked(self, consumer: Consumer, partitions: list[TopicPartition]) -> None:
+        self.settled = False
+        self._tell_agent(self._on_revoke, partitions)
+        last = (self._uncommitted.pop(TP(each.topic, each.partition), None) for each in partitions)
+        if (offsets := list(filter(None, last))) and not self._leaving:
+            self._commit(offsets)
+        consumer.incremental_unassign([])
+
+    def _tell_agent(self, handle: OnRebalance, partitions: list[TopicPartition]) -> None:
+        async def tell() -> None:
+            await handle({TP(each.topic, each.partition) for each in partitions})
+
+        if not self._leaving:
+            asyncio.run_coroutine_threadsafe(tell(), self._loop).result()

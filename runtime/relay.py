@@ -1,16 +1,16 @@
-"""The duty of an agent with no state, which only passes messages on."""
+"""The rebalance handler of an agent with no state, which only passes messages on."""
 
 import asyncio
 import contextlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
-from aiokafka.errors import KafkaError
 from faust.types import TP
 
+from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Gauge
 from .app import App
-from .batches import Input
+from .inputs import Input
 
 log = logging.getLogger(__name__)
 _LAST_WAIT_SECONDS = 10
@@ -20,48 +20,52 @@ class Relay:
     """Starts from the group's offsets, and moves them only past messages whose output Kafka has acknowledged."""
 
     def __init__(self, app: App) -> None:
-        self._app, self._host = app, app.host
-        self._task: asyncio.Task[None] | None = None
-        self._reading: list[Input] = []
+        self._app, self._context = app, app.context
+        self._unopened: set[TP] = set()
+        self._opening: asyncio.Task[None] | None = None
+        app.context.tasks.spawn(self._keep_securing())
 
-    def take_up(self, assigned: set[TP]) -> None:
-        self._task = self._host.tasks.spawn(self._relay(assigned))
+    def assign(self, tps: set[TP]) -> None:
+        self._open_instead(self._unopened | tps)
 
-    async def let_go(self) -> None:
-        if self._task:
-            self._task.cancel()
+    async def revoke(self, tps: set[TP]) -> None:
+        self._open_instead(self._unopened - tps)
+        inputs = [input for tp in tps if (input := self._app.inputs.pop(tp, None))]
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._secure(), _LAST_WAIT_SECONDS)
-        self._reading = []
+            await asyncio.wait_for(self._secure(inputs), _LAST_WAIT_SECONDS)
 
     def gauges(self) -> Iterator[Gauge]:
         return iter(())
 
-    async def _relay(self, assigned: set[TP]) -> None:
-        while not await self._open(assigned):
+    def _open_instead(self, tps: set[TP]) -> None:
+        if self._opening:
+            self._opening.cancel()
+        self._unopened, self._opening = tps, self._context.tasks.spawn(self._open(tps)) if tps else None
+
+    async def _open(self, tps: set[TP]) -> None:
+        while self._unopened:
+            try:
+                if await self._context.survey():
+                    await self._read_from_offsets(tps)
+            except CollstreamError as error:
+                log.warning("The %s agent cannot find its offsets yet: %s", self._app.agent_name, error)
             await asyncio.sleep(0.5)
+
+    async def _read_from_offsets(self, tps: set[TP]) -> None:
+        topic_ids = {tp: self._context.cluster.topics[tp.topic].id for tp in tps}
+        committed = await self._app.member.offsets(tps)
+        firsts = await asyncio.to_thread(self._context.admin.first_offsets, tps)
+        for tp in tps:
+            self._app.fetcher.read_from(tp, committed.get(tp, firsts[tp]), topic_ids[tp])
+        self._unopened = set()
+
+    async def _keep_securing(self) -> None:
         while True:
-            self._reading = list(self._app.member.inputs.values())
-            await self._secure()
+            await self._secure(list(self._app.inputs.values()))
             await asyncio.sleep(1)
 
-    async def _open(self, assigned: set[TP]) -> bool:
-        member = self._app.member
-        if not await self._host.survey():
-            return False
-        topic_ids = {tp: self._host.cluster.topics[tp.topic].id for tp in assigned}
-        try:
-            offsets = await member.group_offsets(assigned)
-            offsets |= await member.first_offsets(assigned - offsets.keys())
-        except KafkaError as error:
-            log.warning("The %s agent cannot find its offsets yet: %s", self._app.agent_name, error)
-            return False
-        for tp, offset in offsets.items():
-            member.read_from(tp, offset, topic_ids[tp])
-        return True
-
-    async def _secure(self) -> None:
-        cursors = [(input, input.cursor) for input in self._reading]
-        await self._host.outbox.acknowledged()
-        for input, cursor in cursors:
-            self._app.member.secure(input, cursor)
+    async def _secure(self, inputs: Sequence[Input]) -> None:
+        cursors = [input.cursor for input in inputs]
+        await self._context.producer.acknowledged()
+        for input, cursor in zip(inputs, cursors, strict=True):
+            self._app.note_safe(input, cursor)

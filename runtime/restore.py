@@ -15,27 +15,29 @@ from .transactions import TRANSACTION_SECONDS, LostError
 log = logging.getLogger(__name__)
 
 
-def fresh_for_ms(host: WorkerContext, changelog: str) -> int:
+def fresh_for_ms(context: WorkerContext, changelog: str) -> int:
     """A copy that is older may have missed deletions that compaction has since dropped."""
-    return int(host.cluster.configs[changelog]["delete.retention.ms"]) // 2
+    return int(context.cluster.configs[changelog]["delete.retention.ms"]) // 2
 
 
-def restore(host: WorkerContext, database: Database, claim_offset: int, progress: Callable[[], None]) -> WriteBackTable:
+def restore(
+    context: WorkerContext, database: Database, claim_offset: int, progress: Callable[[], None]
+) -> WriteBackTable:
     """Read up to the row that this owner has just committed, after which no earlier one can have written."""
-    blank = Stamp(host.cluster.id, host.cluster.topics[database.changelog].id, 0, now_ms())
-    stamp = _trusted_stamp(host, database, blank, claim_offset)
+    blank = Stamp(context.cluster.id, context.cluster.topics[database.changelog].id, 0, now_ms())
+    stamp = _trusted_stamp(context, database, blank, claim_offset)
     if stamp is None:
         database.wipe()
         stamp = blank
     # Between the last row stored and the claim there is always a commit marker. If that is all, nothing is missing.
     if claim_offset > stamp.offset + bool(stamp.offset):
-        _copy(host, database, stamp, claim_offset, progress)
+        _copy(context, database, stamp, claim_offset, progress)
     stamp = blank._replace(offset=claim_offset + 1)
     database.write([(STAMP_KEY, dump_stamp(stamp))])
     return WriteBackTable(database, stamp)
 
 
-def _trusted_stamp(host: WorkerContext, database: Database, blank: Stamp, claim_offset: int) -> Stamp | None:
+def _trusted_stamp(context: WorkerContext, database: Database, blank: Stamp, claim_offset: int) -> Stamp | None:
     if not database.path.exists():
         return None
     try:
@@ -47,7 +49,7 @@ def _trusted_stamp(host: WorkerContext, database: Database, blank: Stamp, claim_
             why = "it is from another cluster, or an earlier topic"
         elif stamp.offset > claim_offset:
             why = "it has rows that Kafka has lost"
-        elif blank.complete_ms - stamp.complete_ms > fresh_for_ms(host, database.changelog):
+        elif blank.complete_ms - stamp.complete_ms > fresh_for_ms(context, database.changelog):
             why = "it is too old to catch up"
         else:
             return stamp
@@ -56,10 +58,12 @@ def _trusted_stamp(host: WorkerContext, database: Database, blank: Stamp, claim_
 
 
 def _copy(
-    host: WorkerContext, database: Database, stamp: Stamp, claim_offset: int, progress: Callable[[], None]
+    context: WorkerContext, database: Database, stamp: Stamp, claim_offset: int, progress: Callable[[], None]
 ) -> None:
     # Not up to the end that Kafka reports: that stops short of the claim until the claim's marker has been written.
-    with Reader(host.connection, host.deployment, database.changelog, {database.partition: stamp.offset}) as reader:
+    with Reader(
+        context.connection, context.deployment, database.changelog, {database.partition: stamp.offset}
+    ) as reader:
         heard_at = time.monotonic()
         while stamp.offset <= claim_offset:
             if messages := reader.poll(0.02):

@@ -1,15 +1,15 @@
-"""A worker's hold on one partition of an agent with state."""
+"""The task that owns one partition of an agent with state."""
 
 import asyncio
 import contextlib
 import gc
 import logging
+import math
 import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from aiokafka.errors import KafkaError
 from faust.types import TP
 
 from ..errors import CorruptError, NewerVersionError
@@ -17,16 +17,16 @@ from ..pipeline.stages.protocol import Output, Stage
 from ..serializers.bookmarks import Cursor, load_cursor
 from ..topics.trouble import UnreachableError
 from .app import App
-from .batches import Input
 from .checkpoint import TaskState, checkpoint
 from .context import now_ms
+from .inputs import Input
 from .restore import restore
 from .store import DamagedError, Database
 from .table import CLAIM_KEY, CURSOR_KEY
 from .transactions import Committer, LostError
 
 log = logging.getLogger(__name__)
-_PASSING = (LostError, DamagedError, UnreachableError, KafkaError)
+_PASSING = (LostError, DamagedError, UnreachableError)
 _LAST_CHECKPOINT_SECONDS, _MAX_BACKOFF_SECONDS = 10, 10
 
 MakeStage = Callable[..., Stage]  # Takes the partition's number, and then its tables.
@@ -36,10 +36,11 @@ class PartitionTask:
     """Restores, then checkpoints on a timer. A failure drops all that is in memory, and it starts over from Kafka."""
 
     def __init__(self, app: App, tp: TP, databases: Sequence[Database], make_stage: MakeStage) -> None:
-        self._app, self._host, self._tp, self._databases, self._make_stage = app, app.host, tp, databases, make_stage
+        self._app, self._context, self._tp = app, app.context, tp
+        self._databases, self._make_stage = databases, make_stage
         # One thread does all that blocks, so an abandoned step always ends before the next begins.
         self._thread = ThreadPoolExecutor(1, f"{app.agent_name}-{tp.partition}")
-        self._tenure: TaskState | None = None
+        self._state: TaskState | None = None
         self._input: Input | None = None  # Set while it is serving.
         self._task: asyncio.Task[None] | None = None
         self._due = asyncio.Event()
@@ -48,26 +49,27 @@ class PartitionTask:
 
     @property
     def stage(self) -> Stage | None:
-        return self._tenure.stage if self._tenure and self._input and not self._fault else None
+        return self._state.stage if self._state and self._input and not self._fault else None
 
     def start(self) -> None:
         self._ending = False
-        self._task = self._host.tasks.spawn(self._hold())
+        self._task = self._context.tasks.spawn(self._run())
 
     async def finish(self) -> None:
-        """Checkpoint for the last time. The state stays in memory, since a rebalance usually hands it back."""
+        """Checkpoint for the last time, and drop the state."""
         if task := self._task:
-            self._app.member.inputs.pop(self._tp, None)  # It may have begun to read since the agent stopped.
+            self._app.inputs.pop(self._tp, None)
             self._ending = True
             self._due.set()
             if self._input:
                 await asyncio.wait([task], timeout=_LAST_CHECKPOINT_SECONDS)
             task.cancel()
             await asyncio.wait([task])
+            self._drop()
 
-    def drop(self, *, wipe: bool = False) -> None:
-        self._app.member.inputs.pop(self._tp, None)
-        doomed, self._tenure, self._input, self._fault = [self._tenure], None, None, None
+    def _drop(self, *, wipe: bool = False) -> None:
+        self._app.inputs.pop(self._tp, None)
+        doomed, self._state, self._input, self._fault = [self._state], None, None, None
         self._thread.submit(self._discard, doomed, wipe)
 
     def _discard(self, doomed: list[TaskState | None], wipe: bool) -> None:
@@ -81,21 +83,22 @@ class PartitionTask:
         """Checkpoint without waiting for the timer."""
         self._due.set()
 
-    def process(self, values: Sequence[bytes], most_unsaved_bytes: int) -> list[Output]:
-        assert self._tenure and self._input
+    def process(self, values: Sequence[bytes], max_unsaved_bytes: int) -> list[Output]:
+        assert self._state and self._input
         try:
-            outputs = self._tenure.stage.process(values) if values else []
+            outputs = self._state.stage.process(values) if values or self._input.behind else []
         except Exception as error:  # Half a batch may have been applied, so this state must never be saved.
-            self._app.member.inputs.pop(self._tp)
+            del self._app.inputs[self._tp]
             self._fault = error
             self.hurry()
             return []
-        if self._tenure.unsaved_bytes() > most_unsaved_bytes:
-            self._input.held = True
+        self._input.behind = self._state.stage.behind
+        if self._state.unsaved_bytes() > max_unsaved_bytes:
+            self._input.held_until = math.inf
             self.hurry()
         return outputs
 
-    async def _hold(self) -> None:
+    async def _run(self) -> None:
         backoff_seconds = 0.25
         while not self._ending:
             began = time.monotonic()
@@ -107,75 +110,70 @@ class PartitionTask:
                 damaged = isinstance(error, DamagedError)
             except (CorruptError, NewerVersionError) as error:
                 raise type(error)(f"partition {self._tp.partition} of {self._app.agent_name}: {error}") from None
-            except asyncio.CancelledError:
-                self.drop()
-                raise
-            self.drop(wipe=damaged)
+            self._drop(wipe=damaged)
             brief = time.monotonic() < began + 6 * _MAX_BACKOFF_SECONDS
             backoff_seconds = min(1.5 * backoff_seconds, _MAX_BACKOFF_SECONDS) if brief else 0.25
             await asyncio.sleep(0 if self._ending else backoff_seconds)
 
     async def _acquire(self) -> TaskState:
-        if (tenure := self._tenure) and tenure.cursor:
-            # If the old producer can still commit, nobody else has held the partition, and its memory is still true.
-            await self._checkpoint(tenure, tenure.cursor, always=True)
-            return tenure
-        await self._app.member.confirm()  # Or a worker that was frozen would fence the rightful owner.
+        await self._app.member.confirm(self._tp)  # Or a worker that was frozen would fence the rightful owner.
         abandoned = threading.Event()
         try:
-            tenure = await asyncio.get_running_loop().run_in_executor(self._thread, self._restore, abandoned)
+            state = await asyncio.get_running_loop().run_in_executor(self._thread, self._restore, abandoned)
         finally:
             abandoned.set()
-        self._tenure = tenure
-        return tenure
+        self._state = state
+        return state
 
     def _restore(self, abandoned: threading.Event) -> TaskState:
-        host, partition, began = self._host, self._tp.partition, time.monotonic()
+        context, partition, began = self._context, self._tp.partition, time.monotonic()
 
         def progress() -> None:
             if abandoned.is_set():
                 raise LostError("the partition was revoked")
             if time.monotonic() > began + 1:  # Starting over again and again is no progress.
-                self._app.loop.call_soon_threadsafe(self._app.member.note_progress, self._tp)
+                self._app.loop.call_soon_threadsafe(self._app.note_progress, self._tp)
 
         progress()
-        committer = Committer(host.connection, host.deployment, self._app.conf.id, partition)
+        committer = Committer(context.connection, context.deployment, self._app.conf.id, partition)
         claims = committer.commit({database.changelog: {CLAIM_KEY: b""} for database in self._databases})
-        tables = [restore(host, database, claims[database.changelog], progress) for database in self._databases]
+        tables = [restore(context, database, claims[database.changelog], progress) for database in self._databases]
         row = tables[0].get(CURSOR_KEY)
         cursor = load_cursor(row) if row else None
-        tenure = TaskState(committer, tables, self._make_stage(partition, *tables), cursor, now_ms())
+        state = TaskState(committer, tables, self._make_stage(partition, *tables), cursor, now_ms())
         log.info("Restored partition %d of %s in %.1f s", partition, self._app.agent_name, time.monotonic() - began)
-        return tenure
+        return state
 
-    async def _serve(self, tenure: TaskState) -> None:
-        member, topic_id = self._app.member, self._host.cluster.topics[self._tp.topic].id
-        known = tenure.cursor if tenure.cursor and tenure.cursor.topic_id == topic_id else None
-        offset = known.offset if known else (await member.first_offsets([self._tp]))[self._tp]
-        self._input = input = member.read_from(self._tp, offset, topic_id)
+    async def _serve(self, state: TaskState) -> None:
+        context, tp = self._context, self._tp
+        topic_id = context.cluster.topics[tp.topic].id
+        known = state.cursor if state.cursor and state.cursor.topic_id == topic_id else None
+        offset = known.offset if known else (await asyncio.to_thread(context.admin.first_offsets, [tp]))[tp]
+        self._input = input = self._app.fetcher.read_from(tp, offset, topic_id)
         last = False
         while not last:
+            input.behind = state.stage.behind
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(self._seconds_to_turn()):
                     await self._due.wait()
             if self._fault:
                 raise self._fault
             self._due.clear()
-            last, input.held, cursor = self._ending, False, Cursor(topic_id, input.cursor)
-            await self._checkpoint(tenure, cursor)
-            member.secure(input, cursor.offset)
+            last, input.held_until, cursor = self._ending, 0.0, Cursor(topic_id, input.cursor)
+            await self._checkpoint(state, cursor)
+            self._app.note_safe(input, cursor.offset)
         self._input = None
 
     def _seconds_to_turn(self) -> float:
         """Partitions take turns, so that no one pause is long."""
-        period_seconds = self._host.options.checkpoint_seconds
-        turn = self._tp.partition / self._host.deployment.partitions
+        period_seconds = self._context.options.checkpoint_seconds
+        turn = self._tp.partition / self._context.deployment.partitions
         return period_seconds - (time.monotonic() - turn * period_seconds) % period_seconds
 
-    async def _checkpoint(self, tenure: TaskState, cursor: Cursor, *, always: bool = False) -> None:
-        counters, agent, began = self._host.counters, self._app.agent_name, time.monotonic()
+    async def _checkpoint(self, state: TaskState, cursor: Cursor) -> None:
+        counters, agent, began = self._context.counters, self._app.agent_name, time.monotonic()
         try:
-            committed = await checkpoint(tenure, cursor, self._host.outbox, self._thread, always=always)
+            committed = await checkpoint(state, cursor, self._context.producer, self._thread)
         except _PASSING:
             counters["checkpoints_total", agent, "failed"] += 1
             raise

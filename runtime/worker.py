@@ -6,6 +6,7 @@ import resource
 import signal
 import sys
 from collections.abc import Awaitable, Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 
 from ..pipeline.collector import collect_rarely
 from ..pipeline.stages.protocol import Counters, Gauge
@@ -45,6 +46,8 @@ class Worker:
     async def run(self, build: Build) -> None:
         """Run until a signal, and then checkpoint; or until a failure, which is raised with no checkpoint."""
         tasks, signalled = Tasks(), asyncio.Event()
+        # Every agent keeps a thread waiting for messages, and more wait while Kafka is away.
+        asyncio.get_running_loop().set_default_executor(ThreadPoolExecutor(64))
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, signalled.set)
         starting = tasks.spawn(self._start(build, tasks))

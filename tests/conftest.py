@@ -1,13 +1,14 @@
 import pytest
 
-from collstream.cli.local.broker import Broker, free_port
+from collstream.cli.local.broker import Broker, free_port, single_node
 from support.kafka import Site, running
 
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
     """One real broker for the whole run. A test that hurts a broker starts its own."""
-    broker = Broker(tmp_path_factory.mktemp("kafka"), free_port())
+    port = free_port()
+    broker = Broker(tmp_path_factory.mktemp("kafka"), port, single_node(port) | {"log.cleaner.backoff.ms": 500})
     with running(broker):
         yield broker
 

@@ -7,10 +7,18 @@ import contextlib
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import KafkaError, KafkaException, TopicCollection
-from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic, ResourceType
+from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka.admin import (
+    AdminClient,
+    AlterConfigOpType,
+    ConfigEntry,
+    ConfigResource,
+    NewTopic,
+    OffsetSpec,
+    ResourceType,
+)
 
 from ..errors import CollstreamError
 from .catalogue import TOPICS
@@ -19,8 +27,10 @@ from .deployment import Deployment
 from .trouble import Trouble, UnreachableError, failure
 
 TIMEOUT_SECONDS = 30
-_SAFE_REPLICATION = 3
+_SAFE_REPLICATION, _OFFSETS_SECONDS = 3, 5
 _REFUSED_CONFIGS = KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG
+
+Partition = TypeVar("Partition", bound=tuple[str, int])
 
 
 class TopicInfo(NamedTuple):
@@ -94,6 +104,24 @@ class Admin:
             if entries := self.result(doing, future, KafkaError.UNKNOWN_TOPIC_OR_PART):
                 found[resource.name] = {name: entry.value for name, entry in entries.items()}
         return found
+
+    def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
+        return self._offsets(partitions, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
+
+    def end_offsets(self, partitions: Iterable[Partition], *, committed: bool = True) -> dict[Partition, int]:
+        """Committed messages end at the first transaction that is still open."""
+        isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
+        return self._offsets(partitions, OffsetSpec.latest(), isolation)
+
+    def _offsets(self, partitions: Iterable[Partition], which: Any, isolation: Any) -> dict[Partition, int]:
+        if not (asked := {partition: TopicPartition(*partition) for partition in partitions}):
+            return {}
+        wanted: Any = dict.fromkeys(asked.values(), which)
+        futures = self.client.list_offsets(wanted, isolation_level=isolation, request_timeout=_OFFSETS_SECONDS)
+        try:
+            return {p: self.result(f"find the offsets of {p[0]}", futures[each]).offset for p, each in asked.items()}
+        except CollstreamError as error:  # A partition that is new, or between leaders, gives errors of many kinds.
+            raise UnreachableError(str(error)) from None
 
     def shorten_retention(self, topics: Iterable[str], seconds: int) -> None:
         configs = {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 6)}

@@ -40,7 +40,7 @@ class Connection(Settings):
             raise CollstreamError("COLLSTREAM_BROKERS takes host:port, with no scheme, user or password")
         if not self.addresses:
             raise CollstreamError("COLLSTREAM_BROKERS names no broker")
-        self.ssl_context()  # The clients' own errors do not say which file is wrong.
+        self._check_tls_files()  # The clients' own errors do not say which file is wrong.
 
     @property
     def addresses(self) -> list[str]:
@@ -84,16 +84,13 @@ class Connection(Settings):
             config |= {name: value for name, value in tls.items() if value}
         return config
 
-    def ssl_context(self) -> ssl.SSLContext | None:
-        """The same TLS settings, for Faust."""
-        if not self.encrypted:
-            return None
+    def _check_tls_files(self) -> None:
+        if not (self.tls_ca_file or self.tls_key_file):
+            return
         try:
             context = ssl.create_default_context(cafile=self.tls_ca_file or None)
         except OSError as error:
             raise CollstreamError(f"COLLSTREAM_TLS_CA_FILE is not a readable PEM file: {error.strerror}") from None
-        context.check_hostname = self.tls_verify_host
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT  # Python 3.13 would refuse what librdkafka accepts.
         if self.tls_key_file:
             try:
                 context.load_cert_chain(self.tls_certificate_file, self.tls_key_file, self.tls_key_password)
@@ -102,7 +99,6 @@ class Connection(Settings):
                     "COLLSTREAM_TLS_CERTIFICATE_FILE, COLLSTREAM_TLS_KEY_FILE and COLLSTREAM_TLS_KEY_PASSWORD"
                     f" do not open as a PEM certificate and its key: {error.strerror}"
                 ) from None
-        return context
 
 
 # Silent unless a command sets up logging: librdkafka would write every retry to the terminal.

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from typing import Self
+from typing import Any, Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
@@ -14,6 +14,24 @@ from .trouble import Trouble, failure
 
 _OFFSET_TAIL = -2000  # librdkafka reads this, less n, as n before the end.
 _DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._AUTHENTICATION)
+
+
+def consumer_config(connection: Connection, deployment: Deployment) -> dict[str, Any]:
+    """For a consumer that is told its partitions, and reads only committed messages."""
+    return connection.confluent() | {
+        "group.id": deployment.group("reader"),  # The client wants one. It is never joined or committed to.
+        "enable.auto.commit": False,
+        "enable.auto.offset.store": False,
+        "enable.partition.eof": True,
+        "isolation.level": "read_committed",
+        "fetch.queue.backoff.ms": 10,  # The default rests for a second whenever the local queue is full.
+    }
+
+
+def raise_if_denied(doing: str, error: KafkaError) -> None:
+    """A consumer gets over its other errors by itself."""
+    if error.fatal() or error.code() in _DENIED:
+        raise failure(doing, error)
 
 
 class Reader:
@@ -31,18 +49,13 @@ class Reader:
         self.unread = set(starts)  # The partitions whose end has not yet been seen.
         self._ends: dict[int, int] = {}
         config = {
-            "group.id": deployment.group("reader"),  # The client wants one. It is never joined or committed to.
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
             "auto.offset.reset": "earliest",
-            "isolation.level": "read_committed",
             "fetch.wait.max.ms": 100,
-            "fetch.queue.backoff.ms": 10,  # The default rests for a second whenever the local queue is full.
             "max.partition.fetch.bytes": 4 << 20,
             "queued.max.messages.kbytes": 16 << 10,
             "error_cb": self._trouble,
         }
-        self._consumer = Consumer(connection.confluent() | config)
+        self._consumer = Consumer(consumer_config(connection, deployment) | config)
         self._consumer.assign([TopicPartition(topic, partition, offset) for partition, offset in starts.items()])
 
     def poll(self, seconds: float = 0.1) -> list[Message]:
@@ -53,9 +66,8 @@ class Reader:
                 messages.append(message)
             elif error.code() == KafkaError._PARTITION_EOF:
                 self.unread.discard(message.partition())
-            elif error.fatal() or error.code() in _DENIED:
-                raise failure(f"read topic {self._topic}", error)
             else:
+                raise_if_denied(f"read topic {self._topic}", error)
                 self._trouble(error)
         if self.unread:
             for partition, offset in {message.partition(): message.offset() for message in messages}.items():

@@ -1,10 +1,6 @@
-import socket
-import ssl
-
 import psutil
 import pytest
 
-from collstream.cli.local.broker import HOST
 from collstream.errors import CollstreamError
 from collstream.topics.admin import Admin
 from collstream.topics.connection import Connection
@@ -94,16 +90,7 @@ def test_the_wrong_protocol_points_at_the_settings(secure, listener, changes):
         Admin(Connection(**secure.settings(listener, **changes)))
 
 
-def test_fausts_client_verifies_the_authority_and_the_host_too(secure):
-    def handshake(listener, **changes):
-        context = Connection(**secure.settings(listener, **changes)).ssl_context()
-        with socket.create_connection((HOST, secure.ports[listener])) as plain:
-            context.wrap_socket(plain, server_hostname=HOST).close()
-
-    for listener, changes in ("SASL", {"tls_ca_file": str(secure.folder / "other-ca.pem")}), ("MISNAMED", {}):
-        with pytest.raises(ssl.SSLCertVerificationError):
-            handshake(listener, **changes)
-    handshake("MISNAMED", tls_verify_host=False)
+def test_a_broker_may_be_misnamed_if_that_is_asked_for(secure):
     assert Admin(Connection(**secure.settings("MISNAMED", tls_verify_host=False))).broker_ids == [1]
 
 

@@ -1,12 +1,15 @@
 """Topics and groups change under a deployment."""
 
+import contextlib
 import signal
+import struct
 
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
 
 from collstream.topics.admin import Admin
+from support.counting import committed
 from support.kafka import wait_for
 from support.workers import last_words, metric, restart, stop_cleanly
 
@@ -101,6 +104,38 @@ def test_only_committed_records_are_read_in_any_codec(site, ledger):
     # The input now ends in markers, which must count neither as lag nor as a stall.
     wait_for("no lag", lambda: metric(worker, "lag_messages", agent="router") == 0)
     ledger.settle()
+
+
+def has_empty_control_batch(partition_folder) -> bool:
+    for segment in partition_folder.glob("*.log"):
+        with contextlib.suppress(FileNotFoundError, struct.error):  # The broker is at work on them.
+            data, start = segment.read_bytes(), 0
+            while True:
+                length, attributes, records = struct.unpack_from(">8xi9xh34xi", data, start)
+                if attributes & 0x20 and not records:
+                    return True
+                start += 12 + length
+    return False
+
+
+def test_a_control_batch_that_compaction_has_emptied_is_passed(broker, site, ledger):
+    eager = {"segment_ms": 1, "delete_retention_ms": 1, "min_cleanable_dirty_ratio": 0}
+    topic = site.create_topic("readings", cleanup_policy="compact", **eager)
+    producer = site.producer(**(upstream := {"transactional.id": site.topic("upstream")}))
+    producer.init_transactions(60)
+    producer.begin_transaction()
+    producer.produce(topic, "{}", "aborted")
+    producer.flush()
+    site.producer(**upstream).init_transactions(60)  # Its marker is then all that Kafka keeps of the producer's epoch.
+
+    def emptied():
+        site.send([("replaced", "{}")], "readings")
+        return has_empty_control_batch(broker.log.parent / "data" / f"{topic}-0")
+
+    wait_for("the cleaner", emptied, every=0.5)
+    site.send([("after", "{}")], "readings")
+    ledger.add_worker(record_topics=topic)
+    wait_for("the message after it", lambda: committed(site)["after"])
 
 
 def test_a_users_topics_are_read_and_left_as_they_are(site, ledger):

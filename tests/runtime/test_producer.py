@@ -14,13 +14,13 @@ def test_what_was_sent_is_acknowledged_under_steady_output(site):
     site.ensure_topics()
 
     async def send_for_ever():
-        outbox = OutputProducer(site.connection, site.deployment)
-        pump = asyncio.create_task(outbox.pump())
-        outbox.send([Output("predictions", [b"a", b"b"] * 500, [b"early"] * 1000, partition=p) for p in (None, 1)])
-        early = asyncio.ensure_future(outbox.acknowledged())
+        producer = OutputProducer(site.connection, site.deployment)
+        pump = asyncio.create_task(producer.pump())
+        producer.send([Output("predictions", [b"a", b"b"] * 500, [b"early"] * 1000, partition=p) for p in (None, 1)])
+        early = asyncio.ensure_future(producer.acknowledged())
         async with asyncio.timeout(60):
             while not early.done():
-                outbox.send([Output("predictions", [b"c"], [b"late"])])
+                producer.send([Output("predictions", [b"c"], [b"late"])])
                 await asyncio.sleep(0.001)
         pump.cancel()
 
@@ -32,19 +32,19 @@ def test_a_refused_message_is_never_taken_for_acknowledged(site):
     site.create_topic("predictions", max_message_bytes=1000)
 
     async def send_too_much():
-        outbox = OutputProducer(site.connection, site.deployment)
-        outbox.send([Output("predictions", [b"a"] * 2, [bytes(1_100_000), b"small"], partition=0)])
-        acknowledged = asyncio.ensure_future(outbox.acknowledged())
+        producer = OutputProducer(site.connection, site.deployment)
+        producer.send([Output("predictions", [b"a"] * 2, [bytes(1_100_000), b"small"], partition=0)])
+        acknowledged = asyncio.ensure_future(producer.acknowledged())
         with pytest.raises(CollstreamError, match="cannot write to"):
-            await asyncio.wait_for(outbox.pump(), 60)
+            await asyncio.wait_for(producer.pump(), 60)
         assert not acknowledged.done()
 
     asyncio.run(send_too_much())
 
 
 def test_it_fills_while_kafka_is_away():
-    outbox = OutputProducer(Connection(brokers=f"127.0.0.1:{free_port()}"), Deployment())
+    producer = OutputProducer(Connection(brokers=f"127.0.0.1:{free_port()}"), Deployment())
     for _ in range(MAX_UNSENT_BYTES >> 20):
-        assert not outbox.full
-        outbox.send([Output("by-device", [None], [bytes(1 << 20)], partition=0)])
-    assert outbox.full
+        assert not producer.full
+        producer.send([Output("by-device", [None], [bytes(1 << 20)], partition=0)])
+    assert producer.full

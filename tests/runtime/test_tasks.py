@@ -1,9 +1,10 @@
 """Partitions move between workers, and stages go wrong."""
 
 import signal
+import time
 
 from collstream.runtime.tasks import MAX_UNSAVED_PARTITION_BYTES
-from support.counting import ROW_BYTES, committed
+from support.counting import LONG_STEPS, ROW_BYTES, committed
 from support.kafka import wait_for
 from support.workers import last_words, metric, stop_cleanly
 
@@ -72,3 +73,25 @@ def test_pinned_rows_past_their_limit_are_checkpointed_at_once(site, ledger):
         ledger.order(b"!swell", *(f"{turn}{n}" for n in range(MAX_UNSAVED_PARTITION_BYTES // ROW_BYTES)))
         wait_for("a checkpoint", lambda: committed(site) == ledger.sent, 60)
     assert worker.alive
+
+
+def test_a_stage_that_is_behind_goes_on_without_input_and_within_the_limit(site, ledger):
+    site.settings["partitions"] = 1
+    worker = ledger.add_worker(checkpoint_seconds=600)
+    ledger.order(b"!long", "slow")
+    wait_for("the work", lambda: metric(worker, "checkpoints_total", outcome="ok") >= 4, 60)
+    stop_cleanly(worker)
+    left = [LONG_STEPS, *(int(row.value()) for row in site.read("devices-state") if row.key() == b"steps-left")]
+    assert max(map(int.__sub__, left, left[1:])) * ROW_BYTES // 4 <= MAX_UNSAVED_PARTITION_BYTES
+
+
+def test_a_batch_that_cannot_be_routed_yet_waits_and_the_worker_keeps_its_partitions(site, ledger):
+    (away := site.folder / "away").touch()
+    worker = ledger.add_worker(away_file=away)
+    ledger.send()
+    wait_for("the warning", lambda: "waits: the registry is away" in worker.log.read_text())
+    time.sleep(7)  # Longer than its session.
+    assert (committed(site), worker.get("/readyz")) == ({}, "ok\n")
+    away.unlink()
+    ledger.settle()
+    assert worker.log.read_text().count("Restored partition") == 2

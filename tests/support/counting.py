@@ -9,21 +9,32 @@ import sys
 import time
 import types
 from collections import Counter
+from pathlib import Path
 
+from collstream.errors import UnavailableError
 from collstream.pipeline.stages.protocol import MAX_ROW_BYTES, Counters, Output
+from collstream.pipeline.stages.router import Router
 from collstream.serializers.packets import Packet, load_packet
 
 COMMAND = (sys.executable, "-P", __file__)
-ROW_BYTES = 1 << 20
+ROW_BYTES, LONG_STEPS = 1 << 20, 300
 
 
 class CountingStage:
     def __init__(self, partition, counts, spare):
-        self.counts, self.spare = counts, spare
+        self.counts, self.spare, self.steps_left = counts, spare, 0
         self.seen = {key[5:].decode(): int(value) for key, value in counts.scan(b"seen/")}
+
+    @property
+    def behind(self):
+        return self.steps_left > 0
 
     def process(self, values):
         answers = []
+        if self.behind:
+            self.steps_left -= 1
+            self.counts.put(b"steps-left", b"%d" % self.steps_left)
+            self.spare.put(b"step/%d" % self.steps_left, bytes(ROW_BYTES // 4))
         for packet in map(load_packet, values):
             if isinstance(packet, Packet):
                 for offset, device, value in zip(packet.offsets, packet.devices, packet.values, strict=True):
@@ -41,6 +52,8 @@ class CountingStage:
             self.spare.put(b"too-large", bytes(MAX_ROW_BYTES))
         if value == b"!swell":
             self.spare.put(device.encode(), os.urandom(ROW_BYTES))
+        if value == b"!long":
+            self.steps_left = LONG_STEPS
         if value == b"!read":
             self.spare.get(device.encode())
 
@@ -105,6 +118,7 @@ async def run_counting(_, connection, deployment, settings, options):
     from collstream.agents.router import router_app
     from collstream.runtime.app import App
     from collstream.runtime.folder import claim_folder
+    from collstream.runtime.scheduler import RoundRobin
     from collstream.runtime.tasks import PartitionTasks
     from collstream.runtime.web import serve
     from collstream.runtime.worker import Worker
@@ -115,24 +129,38 @@ async def run_counting(_, connection, deployment, settings, options):
     await serve(settings, render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
     folder = claim_folder(settings.data_dir / deployment.name, "devices")
 
-    async def build(host):
-        app = App(host, "devices", folder, batch_bytes=1 << 20)
-        app.duty = leases = PartitionTasks(
+    async def build(context):
+        app = App(context, "devices", folder, RoundRobin(batch_bytes=1 << 20))
+        app.handler = tasks = PartitionTasks(
             app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], CountingStage
         )
 
         @app.agent(app.raw_topic(deployment.topic("by-device")))
         async def count(stream):
             async for batch in app.batches(stream):
-                host.outbox.send(leases.process(batch))
+                context.producer.send(tasks.process(batch))
 
-        return [router_app(host, options, folder), app]
+        return [router_app(context, options, folder), app]
 
     await worker.run(build)
+
+
+def wait_while_exists(path):
+    """Have the router say "not now" while this file exists, as it does while a schema registry is away."""
+    route = Router.route
+
+    def route_or_wait(*arguments, **options):
+        if path.exists():
+            raise UnavailableError("the registry is away")
+        return route(*arguments, **options)
+
+    Router.route = route_or_wait
 
 
 if __name__ == "__main__":
     from collstream.cli.main import main
 
+    if path := os.environ.get("COLLSTREAM_AWAY_FILE"):
+        wait_while_exists(Path(path))
     sys.modules["collstream.agents.roles"] = types.SimpleNamespace(run_roles=run_counting)
     main(["worker"])

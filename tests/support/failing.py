@@ -16,10 +16,10 @@ AGENTS = ("devices", "iusds", "trainer")
 STEPS = ("save", "acknowledge", "send", "commit", "store", "stamp")
 
 
-def sabotage(step, tenure, outbox, fail):
+def sabotage(step, state, producer, fail):
     """The attribute to replace, and what with, so that `fail` is called in the middle of this step."""
-    committer, database = tenure.committer, tenure.tables[-1].database
-    save, end, write = tenure.stage.save, committer._end, database.write
+    committer, database = state.committer, state.tables[-1].database
+    save, end, write = state.stage.save, committer._end, database.write
 
     def write_half(rows):
         rows = list(rows)
@@ -30,8 +30,8 @@ def sabotage(step, tenure, outbox, fail):
         fail() if isinstance(rows, list) else write(rows)
 
     return {
-        "save": (tenure.stage, "save", lambda: (save(), fail())),
-        "acknowledge": (outbox, "acknowledged", fail),
+        "save": (state.stage, "save", lambda: (save(), fail())),
+        "acknowledge": (producer, "acknowledged", fail),
         "send": (committer, "_end", lambda: (committer._producer.flush(), fail())),  # In the log, uncommitted.
         "commit": (committer, "_end", lambda: (end(), fail())),  # Committed, though the worker never hears so.
         "store": (database, "write", write_half),
@@ -41,29 +41,29 @@ def sabotage(step, tenure, outbox, fail):
 
 def main(plan):
     from collstream.cli.main import main
-    from collstream.runtime import task as lease
+    from collstream.runtime import task
 
-    checkpoint = lease.checkpoint
+    checkpoint = task.checkpoint
 
-    async def failing(tenure, cursor, outbox, thread, **options):
-        agent = type(tenure.stage).__name__.removesuffix("Stage").lower()
-        at_stake = tenure.stage._outbox if agent == "iusds" else tenure.stage.unsaved_bytes()
+    async def failing(state, cursor, producer, thread, **options):
+        agent = type(state.stage).__name__.removesuffix("Stage").lower()
+        at_stake = state.stage._outbox if agent == "iusds" else state.stage.unsaved_bytes()
         order = next((order for order in plan if at_stake and order.startswith(agent)), None)
 
         def fail():
             print(f"\nfailed at {order}", file=sys.stderr, flush=True)
             if order.endswith("kill"):
                 os.kill(os.getpid(), signal.SIGKILL)
-            raise lease.LostError("as planned")
+            raise task.LostError("as planned")
 
-        outbox = SimpleNamespace(acknowledged=outbox.acknowledged)
+        producer = SimpleNamespace(acknowledged=producer.acknowledged)
         with contextlib.ExitStack() as patches:
             if order:
                 plan.remove(order)
-                patches.enter_context(mock.patch.object(*sabotage(order.split(":")[1], tenure, outbox, fail)))
-            return await checkpoint(tenure, cursor, outbox, thread, **options)
+                patches.enter_context(mock.patch.object(*sabotage(order.split(":")[1], state, producer, fail)))
+            return await checkpoint(state, cursor, producer, thread, **options)
 
-    lease.checkpoint = failing
+    task.checkpoint = failing
     main(["worker"])
 
 

@@ -14,7 +14,6 @@ LOGIN = {"sasl_username": "u", "sasl_password": "hunter2"}
 def test_a_password_goes_in_clear_only_when_asked(settings, protocol):
     connection = Connection(**settings)
     assert connection.confluent()["security.protocol"] == protocol
-    assert (connection.ssl_context() is not None) == protocol.endswith("SSL")
     assert "hunter2" not in repr(connection)
 
 

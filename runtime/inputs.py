@@ -1,0 +1,99 @@
+"""A partition that an agent reads, and the batches that are cut from it."""
+
+import time
+from collections import deque
+from dataclasses import dataclass, field
+from operator import itemgetter
+from typing import Any, NamedTuple
+
+from confluent_kafka import Message
+from faust.types import TP
+
+_MESSAGE_OVERHEAD_BYTES = 200
+
+
+@dataclass(eq=False)
+class Input:
+    """One partition: the messages that have been fetched from it, and how far the agent has come."""
+
+    tp: TP
+    topic_id: str
+    cursor: int  # The next offset to handle.
+    safe: int = -1  # What comes before this offset would survive a crash.
+    end: int = 0  # Where its committed messages ended, when Kafka was last asked.
+    caught_up_ms: int | None = None  # All that the partition held at this time has been handled.
+    held_until: float = 0.0  # The agent wants nothing from it before this time, by `time.monotonic`.
+    behind: bool = False  # The agent has work to go on with, so it is given batches even if they are empty.
+    messages: list[Message] = field(default_factory=list)  # Fetched, and not yet handled.
+    size_bytes: int = 0  # Of those.
+    _ends: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=60))
+
+    def __post_init__(self) -> None:
+        self.fetched = self.cursor  # The next offset to fetch.
+
+    @property
+    def held(self) -> bool:
+        return time.monotonic() < self.held_until
+
+    def add(self, messages: list[Message]) -> None:
+        self.messages += messages
+        self.size_bytes += _size_bytes(messages)
+        self.fetched = (messages[-1].offset() or 0) + 1
+
+    def skip_to(self, offset: int) -> None:
+        """Pass offsets that hold no message, such as those of aborted transactions and of markers."""
+        self.fetched = offset
+        self._advance()
+
+    def count_within(self, size_bytes: int) -> int:
+        """About how many of its messages take this much, and one at least if it has any."""
+        count = len(self.messages)
+        return count if self.size_bytes <= size_bytes else max(1, count * size_bytes // self.size_bytes)
+
+    def remove(self, handled: list[Message]) -> None:
+        """Move the cursor past its first messages."""
+        del self.messages[: len(handled)]
+        self.size_bytes = self.size_bytes - _size_bytes(handled) if self.messages else 0
+        self._advance()
+
+    def note_end(self, end: int, asked_ms: int) -> None:
+        self.end = end
+        self._ends.append((end, asked_ms))
+        self._advance()
+
+    def _advance(self) -> None:
+        self.cursor = (self.messages[0].offset() or 0) if self.messages else self.fetched
+        while self._ends and self._ends[0][0] <= self.cursor:
+            self.caught_up_ms = self._ends.popleft()[1]
+
+
+class MessageBatch(NamedTuple):
+    """An input's next committed messages. Each column is made when it is asked for, by a loop that runs in C."""
+
+    input: Input
+    messages: list[Message]
+
+    def offsets(self) -> list[Any]:
+        return list(map(Message.offset, self.messages))
+
+    def times_ms(self) -> list[int]:
+        return list(map(itemgetter(1), map(Message.timestamp, self.messages)))
+
+    def keys(self) -> list[bytes | None]:
+        return list(map(Message.key, self.messages))
+
+    def values(self) -> list[bytes | None]:
+        return list(map(Message.value, self.messages))
+
+    def headers(self) -> list[Any]:
+        """For each message, a list of (name, value), or None."""
+        return list(map(Message.headers, self.messages))
+
+
+# What an agent handles next, with a batch for each of some inputs. It is one Faust event, since each costs 100 µs.
+Slice = list[MessageBatch]
+
+
+def _size_bytes(messages: list[Message]) -> int:
+    keys_bytes = sum(map(len, filter(None, map(Message.key, messages))))
+    return sum(map(len, messages)) + keys_bytes + _MESSAGE_OVERHEAD_BYTES * len(messages)
