@@ -10,15 +10,16 @@ from pathlib import Path
 from statistics import fmean
 
 from fleets_hostile import CHANGES, MISCHIEF, hostile
-from fleets_promises import PROMISES
+from fleets_promises import FIRST_UNTUNED_SEED, PROMISES
 from fleets_runs import Backtest, Event, Row, accuracy, balanced_accuracy, given, late_labels, likeliest
 from papers_tables import show
 
 from collstream.cli.files import read_table
-from collstream.learning.options import MODELS
+from collstream.learning.models.registry import model_names
 
 LABEL_RATES, MAX_DELAY_ROWS = (1.0, 0.1), 300
 OBJECTIVES = ("accuracy", "balanced")
+MODELS = model_names()
 ABLATIONS = {
     model: {"pool": tuple(other for other in (*MODELS, "peer") if other != model)}
     for model in (*MODELS, "peer")
@@ -109,7 +110,7 @@ def main() -> None:
     parser.add_argument("--ablate", action="store_true", help="score the pool without each of its parts instead")
     args = parser.parse_args()
     if not args.data:
-        promises(range(args.seeds))
+        promises(range(FIRST_UNTUNED_SEED, FIRST_UNTUNED_SEED + args.seeds))
     elif args.ablate:
         ablate(args.data, args.label_rates)
     else:

@@ -4,21 +4,8 @@ from dataclasses import dataclass
 
 from ..errors import CollstreamError, quoted
 from ..settings import Settings, setting
-
-# The pool's models in the order of a region table's columns. Peers take the columns after these.
-MODELS = (
-    "fleet:linear",
-    "fleet:concepts",
-    "fleet:blend",
-    "fleet:forest",
-    "fleet:bayes",
-    "fleet:discriminant",
-    "fleet:centroids",
-    "own:linear",
-    "own:recent",
-    "own:last",
-)
-MAX_SEATS, MAX_WINDOW = 16, 1000
+from .device.limits import MAX_PEER_SLOTS, MAX_WINDOW
+from .models.registry import USER_PREFIX, model_names
 
 
 @dataclass(frozen=True)
@@ -35,10 +22,10 @@ class LearningOptions(Settings):
     )
     exact_labels: bool = setting(False, "keep classes apart that differ only in letter case")
     pool: tuple[str, ...] = setting(
-        ("own", "fleet", "peer"), "the models that a device may use", choices=("own", "fleet", "peer", *MODELS)
+        ("own", "fleet", "peer"), "the models that a device may use", choices=("own", "fleet", "peer", *model_names())
     )
     peers: int = setting(
-        4, "peers' models in a device's pool; a better one replaces the worst", least=1, most=MAX_SEATS
+        4, "peers' models in a device's pool; a better one replaces the worst", least=1, most=MAX_PEER_SLOTS
     )
     window: int = setting(100, "labelled records in a device's region table", least=1, most=MAX_WINDOW)
     bins: int = setting(8, "regions for each numeric feature; 1 leaves one score for each model", least=1, most=100)
@@ -49,7 +36,7 @@ class LearningOptions(Settings):
         choices=("calibrated", "published"),
     )
     voters: int = setting(
-        1, "published method: how many of the best models vote", least=1, most=len(MODELS) + MAX_SEATS
+        1, "published method: how many of the best models vote", least=1, most=len(model_names()) + MAX_PEER_SLOTS
     )
     relevance: str = setting(
         "none",
@@ -90,4 +77,5 @@ class LearningOptions(Settings):
         return found
 
     def uses(self, model: str) -> bool:
-        return model in self.pool or model.partition(":")[0] in self.pool
+        """Whether devices may use a model. A user's own model is in the pool because it was added."""
+        return model in self.pool or model.partition(":")[0] in self.pool or model.startswith(USER_PREFIX)

@@ -7,15 +7,16 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from ..errors import RefusedError, quoted
-from ..learning.ensemble.region_table import WORST_LOSS, RegionTable, places_in
-from ..learning.ensemble.selection import MAX_LABELS, make_rules, published_weights
-from ..learning.ensemble.weighting import brier_loss, score_models, weigh_models
+from ..learning.ensemble.region_table import WORST_LOSS, places_in
+from ..learning.ensemble.selection import MAX_LABELS, make_rules
+from ..learning.ensemble.weighting import brier_loss, new_weighing, weigh_pool
 from .options import learning_options
 from .paper.bayes import NaiveBayes
 from .paper.classifier import Classifier, most_likely
 from .paper.members import Learner, Member, Model
-from .paper.partition import Partition
 from .paper.records import Label, Observation, Record, observe
+from .paper.regions import Discretizer
+from .paper.window import Window
 
 
 class Region(NamedTuple):
@@ -33,7 +34,7 @@ class CollStream(Classifier):
     """Answers each record with the model that has lately done best in the record's regions (section 4).
 
     Args:
-        pool: Trained models, in a list or by name. They are asked, and never taught. A model has `predict_one` or
+        pool: Trained models, in a list or by name. They predict, and never learn. A model has `predict_one` or
             `predict_proba_one`, or is a function of the record.
         local: Models that also learn from this device's labels (4.2.3). True is one `NaiveBayes`, and False none.
         scoring: "published", or "soft" for the workers' vote, which follows a drift sooner.
@@ -88,11 +89,11 @@ class CollStream(Classifier):
         self._options = learning_options(method="published", **{name: getattr(self, name) for name in names})
         if most_models is not None and most_models < max(len(self.pool), 1):
             raise RefusedError("arguments", f"most_models is {most_models}, and the pool holds {len(self.pool)}")
-        self._partition, self._rules = Partition(bins, ranges or {}, grid), make_rules(self._options, 64)
+        self._discretizer, self._rules = Discretizer(bins, ranges or {}, grid), make_rules(self._options, 64)
         self._kept, self._labels, self._classes = list[_Kept](), 0, dict[Label, int]()
         self._learners = _learners(local)
         self._members = {f"local{at or ''}": Member(learner) for at, learner in enumerate(self._learners)}
-        self._regions, self._added = RegionTable(window, len(self._members)), 0
+        self._window, self._added = Window(window, len(self._members)), 0
         for name, model in self.pool.items() if isinstance(self.pool, Mapping) else enumerate(self.pool):
             self.add_model(model, str(name))
 
@@ -111,13 +112,13 @@ class CollStream(Classifier):
         losses = [self._loss(member, x, y) for member in self._members.values()]
         for learner in self._learners:
             learner.learn_one(x, y)
-        place = self._regions.add(
-            self._partition.keys(kept.seen), self._classes.setdefault(y, len(self._classes)), losses
+        place = self._window.add(
+            self._discretizer.keys(kept.seen), self._classes.setdefault(y, len(self._classes)), losses
         )
         self._kept[place : place + 1] = [kept]
         self._labels += 1
         due = self._labels % self.window == 0 or (self._labels < self.window and self._labels.bit_count() == 1)
-        if due and self._partition.fit(kept.seen for kept in self._kept):
+        if due and self._discretizer.fit(kept.seen for kept in self._kept):
             self._rebin()
 
     def predict_one(self, x: Record) -> Label | None:
@@ -134,9 +135,9 @@ class CollStream(Classifier):
 
     def regions(self) -> dict[str, Region]:
         """The region table, under names such as `color = red`, `2 <= heat < 3` and `note:noisy`."""
-        table, found = self._regions.table, {}
+        table, found = self._window.table, {}
         for _, _, seen in self._kept:
-            for name, key in self._partition.named_keys(seen):
+            for name, key in self._discretizer.named_keys(seen):
                 if name not in found:
                     scores = 1 - table.losses[:, places := places_in(table, key)].mean(axis=1) / WORST_LOSS
                     found[name] = Region(len(places), dict(zip(self._members, scores.tolist(), strict=True)))
@@ -158,11 +159,11 @@ class CollStream(Classifier):
         if name in self._members:
             raise RefusedError("arguments", f"there is already a model named {quoted(str(name))}")
         self._added += 1
-        self._regions.add_model([self._loss(member, x, y) for x, y, _ in self._kept])
+        self._window.add_model([self._loss(member, x, y) for x, y, _ in self._kept])
         self._members[name], own = member, len(self._learners)
         if self.most_models is None or len(self._members) - own <= self.most_models:
             return None
-        worst = list(self._members)[own + int(self._regions.table.losses[own:].sum(axis=1).argmax())]
+        worst = list(self._members)[own + int(self._window.table.losses[own:].sum(axis=1).argmax())]
         self.remove_model(worst)
         return worst
 
@@ -170,57 +171,55 @@ class CollStream(Classifier):
         names = list(self._members)
         if name not in names[len(self._learners) :]:
             raise RefusedError("arguments", f"the pool has no model named {quoted(str(name))}")
-        self._regions.drop_model(names.index(name))
+        self._window.drop_model(names.index(name))
         del self._members[name]
 
     def _loss(self, member: Member, x: Record, y: Label) -> float:
         if self.scoring == "published":
             return float(member.answer(x) != y)
-        if not (shares := member.probabilities(x)):
+        if not (probabilities := member.probabilities(x)):
             return 1.0
-        others = [share for label, share in shares.items() if label != y]
-        return brier_loss(np.array([shares.get(y, 0.0), *others], np.float32), 0)
+        others = [share for label, share in probabilities.items() if label != y]
+        return brier_loss(np.array([probabilities.get(y, 0.0), *others], np.float32), 0)
 
     def _rebin(self) -> None:
         """Sort the window into the new bins. This happens only when its oldest record is in the first place."""
-        losses, self._regions = self._regions.table.losses.T, RegionTable(self.window, len(self._members))
+        losses, self._window = self._window.table.losses.T, Window(self.window, len(self._members))
         for (_, y, seen), loss in zip(self._kept, losses, strict=False):
-            self._regions.add(self._partition.keys(seen), self._classes[y], loss / WORST_LOSS)
+            self._window.add(self._discretizer.keys(seen), self._classes[y], loss / WORST_LOSS)
 
     def _vote(
-        self, x: Record, ask: Callable[[Member, Record], Mapping[Label, float]]
+        self, x: Record, predict: Callable[[Member, Record], Mapping[Label, float]]
     ) -> tuple[dict[Label, float], dict[str, float]]:
-        """Only the chosen models are asked. One that has no answer is left out, and the choice is made again."""
-        keys = np.array(self._partition.keys(observe(x)), np.int64)
+        """The weighted vote, and each voter's weight.
+
+        Only the chosen models predict. One that has no answer is left out, and the choice is made again.
+        """
+        keys = np.array(self._discretizer.keys(observe(x)), np.int64)
         present = np.ones(len(self._members), np.float32)
         while True:
-            shares, chosen = dict.fromkeys(self._classes, 0.0), {}
+            probabilities, chosen = dict.fromkeys(self._classes, 0.0), {}
             for at, ((name, member), weight) in enumerate(
                 zip(self._members.items(), self._weigh(keys, present), strict=True)
             ):
                 if weight > 0:
                     chosen[name] = weight
-                    if not (answer := ask(member, x)):
+                    if not (answer := predict(member, x)):
                         present[at] = 0
                         break
                     for label, share in answer.items():
-                        shares[label] = shares.get(label, 0.0) + weight * share
+                        probabilities[label] = probabilities.get(label, 0.0) + weight * share
             else:
-                total = sum(shares.values())
-                return {label: share / total for label, share in shares.items()} if total else {}, chosen
+                total = sum(probabilities.values())
+                return {label: share / total for label, share in probabilities.items()} if total else {}, chosen
 
     def _weigh(self, keys: np.ndarray, present: np.ndarray) -> list[float]:
-        table, weights = self._regions.table, np.empty_like(present)
         if len(keys) > len(self._rules.by_key):
             self._rules = make_rules(self._options, 2 * len(keys))
-        if self.scoring == "published":
-            published_weights(table, keys, present, self._rules, weights)
-        else:
-            scores = np.empty_like(present)
-            # With no fleet to say what is usual for a model, the same is expected of all.
-            score_models(table, keys, np.zeros_like(present), scores, self._rules.by_place, self._rules.tallies.places)
-            weigh_models(scores, len(self._kept), present, weights)
-        return weights.tolist()
+        rules, weighing = self._rules if self.scoring == "published" else None, new_weighing(len(present), self.window)
+        # With no fleet to give a model's mean loss, the same is expected of all.
+        weigh_pool(self._window.table, keys, present, np.zeros_like(present), rules, weighing)
+        return weighing.weights.tolist()
 
 
 def _learners(local: bool | Learner | Sequence[Learner] | None) -> list[Learner]:

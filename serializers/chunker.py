@@ -7,7 +7,7 @@ import numpy as np
 
 from ..errors import CorruptError, RefusedError
 from ..learning.features.hashing import encode
-from ..learning.iusds.chunker import Chunker, Record
+from ..learning.iusds.chunker import Chunker, ChunkRow
 from .chunks import are_class_counts, is_count
 from .frames import Format
 
@@ -20,7 +20,7 @@ def dump_head(chunker: Chunker) -> bytes:
     return HEAD.pack({name: getattr(chunker, name) for name in names})
 
 
-def dump_records(records: Sequence[Record]) -> bytes:
+def dump_records(records: Sequence[ChunkRow]) -> bytes:
     serials, labels, features, sizes = zip(*records, strict=True)
     return RECORDS.pack(
         {"labels": labels, "features": features}, serials=np.array(serials, np.int64), sizes=np.array(sizes, np.int32)
@@ -43,7 +43,7 @@ def load_chunker(head: bytes, fresh: Iterable[bytes], carry: Iterable[bytes]) ->
     return Chunker(seen, chunks, capacity, frame.field("opened_ms", int), Counter(stands_for), records, pools)
 
 
-def _load_records(data: bytes) -> list[Record]:
+def _load_records(data: bytes) -> list[ChunkRow]:
     frame = RECORDS.unpack(data)
     labels, features = frame.texts("labels"), frame.field("features", list)
     frame.require(0 < len(labels) == len(features) and {*map(type, features)} == {dict}, "it holds no records")
@@ -52,4 +52,4 @@ def _load_records(data: bytes) -> list[Record]:
         encode(features)
     except RefusedError as error:
         raise CorruptError(f"{RECORDS.name} is corrupt: {error}") from None
-    return list(map(Record, serials.tolist(), labels, features, sizes.tolist()))
+    return list(map(ChunkRow, serials.tolist(), labels, features, sizes.tolist()))

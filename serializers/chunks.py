@@ -8,11 +8,11 @@ import orjson
 from ..errors import CorruptError, NewerVersionError, RefusedError
 from ..learning.features.hashing import encode
 from ..learning.iusds.chunker import CARRY_ROWS, MAX_CHUNK_ROWS, Chunk
-from ..learning.iusds.training_set import MAX_CLASSES, Piece
+from ..learning.iusds.training_set import MAX_CHUNK_CLASSES, Piece
 from .messages import MAX_TEXT_CHARACTERS
 
 VERSION = 1
-_MAX_ROWS = MAX_CHUNK_ROWS + MAX_CLASSES * CARRY_ROWS
+_MAX_ROWS = MAX_CHUNK_ROWS + MAX_CHUNK_CLASSES * CARRY_ROWS
 
 
 def chunk_id(chunk: Chunk) -> str:
@@ -62,7 +62,7 @@ def is_count(value: Any) -> bool:
 def are_class_counts(counts: Any) -> bool:
     return (
         type(counts) is dict
-        and len(counts) <= MAX_CLASSES
+        and len(counts) <= MAX_CHUNK_CLASSES
         and all(len(label) <= MAX_TEXT_CHARACTERS and is_count(count) for label, count in counts.items())
     )
 

@@ -6,75 +6,95 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import CorruptError
-from ..learning.device.validation import is_sound
-from ..learning.ensemble.decision import RECENT_BYTES
-from ..learning.fleet.peer_candidates import SLOTS, PeerCandidate
+from ..learning.device.limits import MAX_MODELS
+from ..learning.device.update import RunningMean
+from ..learning.device.validation import is_valid_state
+from ..learning.ensemble.decision import RECENT_BYTES, RECENT_CLASS, RECENT_FIELDS
+from ..learning.fleet.peer_candidates import MAX_PUBLISHED_PEERS, PeerCandidate
+from ..learning.fleet.snapshots import SharedModels
 from ..learning.options import LearningOptions
-from ..learning.partition.model import PartitionModel
+from ..learning.partition.model import EXTRA_LOSS_ROWS, PartitionModel, PartitionState
 from .classes import class_fields, read_register
 from .frames import Format
-from .models import MAX_COUNT, dump_model, load_peer
+from .models import MAX_COUNT, dump_model, load_peer, read_model_ids
 
-LEARNED = Format("a device's learned state", b"CSdv", 1)
-PARTITION_MODEL = Format("a partition's state", b"CSco", 1)
+LEARNED = Format("a device's learned state", b"CSdv", 2)
+PARTITION_MODEL = Format("a partition's state", b"CSco", 2)
 _BLOCK_BYTES = struct.Struct("<I")
 
 
+def join_learned(block: bytes, feature_names: bytes) -> bytes:
+    """The payload of a device's learned state."""
+    return b"".join((_BLOCK_BYTES.pack(len(block)), block, feature_names))
+
+
+def split_learned(payload: bytes) -> tuple[bytes, bytes]:
+    """The inverse of `join_learned`."""
+    end = _BLOCK_BYTES.size + int.from_bytes(payload[: _BLOCK_BYTES.size], "little")
+    if end > len(payload):
+        raise CorruptError(f"{LEARNED.name} is corrupt: it is cut short")
+    return payload[_BLOCK_BYTES.size : end], payload[end:]
+
+
 def dump_learned(partition_model: PartitionModel, slot: int) -> bytes:
-    """What only a label changes."""
-    block = partition_model.store.block(slot)
-    return LEARNED.seal(_BLOCK_BYTES.pack(len(block)) + block + partition_model.store.glossaries.get(slot, b""))
+    """What only a label changes in a device."""
+    arena = partition_model.arena
+    return LEARNED.seal(join_learned(arena.block(slot), arena.feature_names.get(slot, b"")))
 
 
 def dump_recent(partition_model: PartitionModel, slots: NDArray[np.int32]) -> list[bytes]:
-    """What answering changes. It has no envelope, since it travels inside a device's activity."""
-    return partition_model.store.arrays.recents[slots].view(f"V{RECENT_BYTES}").ravel().tolist()
+    """What predicting changes in each device. It has no envelope, since it travels inside a device's activity."""
+    return partition_model.arena.arrays.recents[slots].reshape(-1).view(f"V{RECENT_BYTES}").tolist()
 
 
 def load_device(partition_model: PartitionModel, device: str, learned: bytes | None, recent: bytes | None) -> int:
     """Open a device, and return its slot."""
-    classes, block, glossary = len(partition_model.classes.names), b"", b""
-    if learned:
-        payload = LEARNED.open(learned)
-        end = _BLOCK_BYTES.size + int.from_bytes(payload[: _BLOCK_BYTES.size], "little")
-        block, glossary = payload[_BLOCK_BYTES.size : end], payload[end:]
-        if end > len(payload) or (block and not is_sound(np.frombuffer(block, np.uint8), classes)):
-            raise CorruptError(f"{LEARNED.name} is corrupt: its parts do not match")
-    if recent and (len(recent) != RECENT_BYTES or max(recent[::2]) >= max(1, classes)):
-        raise CorruptError("a device's last answer is corrupt")
-    slot = partition_model.open(device)
+    arena, classes = partition_model.arena, len(partition_model.classes.names)
+    block, feature_names = split_learned(LEARNED.open(learned)) if learned else (b"", b"")
+    if block and not is_valid_state(np.frombuffer(block, np.uint8), classes):
+        raise CorruptError(f"{LEARNED.name} is corrupt: its parts do not match")
+    if recent and (len(recent) != RECENT_BYTES or max(recent[RECENT_CLASS::RECENT_FIELDS]) >= max(1, classes)):
+        raise CorruptError("a device's last prediction is corrupt")
+    slot = arena.open(device)
     if block:
-        partition_model.store.restore(slot, block, glossary)
+        arena.restore(slot, block, feature_names)
     if recent:
-        partition_model.store.arrays.recents[slot] = np.frombuffer(recent, np.uint8)
+        arena.arrays.recents[slot].flat = np.frombuffer(recent, np.uint8)
     return slot
 
 
 def dump_partition_model(partition_model: PartitionModel) -> bytes:
-    arrays, offered = partition_model.store.arrays, partition_model.offered
+    state = partition_model.state
+    peers = state.published_peers
     return PARTITION_MODEL.pack(
-        class_fields(partition_model.classes),
-        counts=arrays.counts,
-        usual=arrays.usual,
-        changed=np.array(sorted(partition_model.changed_offers), np.uint8),
-        offered=np.array(list(offered), np.uint8),
-        losses=np.array([offer.loss for offer in offered.values()]),
-        **{f"offer_{slot}": np.frombuffer(dump_model(offer.model), np.uint8) for slot, offer in offered.items()},
+        class_fields(state.classes),
+        counts=state.class_counts,
+        model_ids=np.array(state.model_ids, np.int32),
+        usual=np.array(state.mean_loss),
+        changed=np.array(sorted(state.changed_peers), np.uint8),
+        offered=np.array(list(peers), np.uint8),
+        losses=np.array([peer.loss for peer in peers.values()]),
+        **{f"offer_{number}": np.frombuffer(dump_model(peer.model), np.uint8) for number, peer in peers.items()},
     )
 
 
-def load_partition_model(data: bytes, options: LearningOptions, partition: int) -> PartitionModel:
-    frame, partition_model = PARTITION_MODEL.unpack(data), PartitionModel(options, partition)
-    partition_model.classes, arrays = read_register(frame), partition_model.store.arrays
+def load_partition_model(
+    data: bytes, options: LearningOptions, partition: int, shared: SharedModels | None = None
+) -> PartitionModel:
+    """Give the `shared` models that it will use, or it forgets the mean losses of users' models."""
+    frame = PARTITION_MODEL.unpack(data)
+    classes, model_ids = read_register(frame), read_model_ids(frame, "model_ids", MAX_MODELS)
     counts = frame.array("counts", np.float32, None, least=0, most=MAX_COUNT)
-    usual = frame.array("usual", np.float32, *arrays.usual.shape, least=0, most=MAX_COUNT)
-    frame.require(len(counts) <= len(partition_model.classes.names) and usual[0].max() <= 1, "its counts do not match")
-    partition_model.store.arrays = arrays._replace(counts=counts, usual=usual)
-    partition_model.changed_offers = set(frame.array("changed", np.uint8, None, most=SLOTS - 1).tolist())
-    slots = frame.array("offered", np.uint8, None, most=SLOTS - 1).tolist()
-    for slot, loss in zip(slots, frame.array("losses", np.float64, len(slots), least=0).tolist(), strict=True):
-        partition_model.offered[slot] = PeerCandidate(
-            load_peer(frame.array(f"offer_{slot}", np.uint8, None).tobytes()), loss
-        )
-    partition_model.use(partition_model.borrowing.shared)
-    return partition_model
+    mean_loss = RunningMean(
+        *frame.array("usual", np.float32, 2, len(model_ids) + EXTRA_LOSS_ROWS, least=0, most=MAX_COUNT)
+    )
+    frame.require(len(counts) <= len(classes.names) and mean_loss.means.max() <= 1, "its counts do not match")
+    changed, numbers = (
+        frame.array(name, np.uint8, None, most=MAX_PUBLISHED_PEERS - 1).tolist() for name in ("changed", "offered")
+    )
+    peers = {
+        number: PeerCandidate(load_peer(frame.array(f"offer_{number}", np.uint8, None).tobytes()), loss)
+        for number, loss in zip(numbers, frame.array("losses", np.float64, len(numbers), least=0).tolist(), strict=True)
+    }
+    state = PartitionState(classes, counts, model_ids, mean_loss, peers, set(changed))
+    return PartitionModel(options, partition, state, shared)

@@ -8,7 +8,8 @@ import orjson
 
 from ..errors import CorruptError
 from ..learning.features.hashing import Features
-from ..learning.fleet.learner import MAX_HINT_BYTES, Example
+from ..learning.fleet.learner import Example
+from ..learning.fleet.training_context import MAX_CONTEXT_BYTES
 from .frames import Format
 from .messages import dump_features
 
@@ -16,31 +17,31 @@ EXAMPLES = Format("a message of examples", b"CSex", 1)
 _MESSAGE_BYTES, _MESSAGE_EXAMPLES = 900_000, 250
 
 
-class Written(NamedTuple):
+class EncodedExample(NamedTuple):
     """An example with its features as JSON, in which form it waits for a checkpoint."""
 
     device: str
     features: bytes
     label: str
-    hint: bytes
+    training_context: bytes
 
     @classmethod
-    def of(cls, device: str, features: Features, label: str, hint: bytes) -> Self:
+    def of(cls, device: str, features: Features, label: str, training_context: bytes) -> Self:
         # A copy, since orjson's own buffer takes kilobytes however little it holds.
-        return cls(device, bytes(memoryview(dump_features(features))), label, hint)
+        return cls(device, bytes(memoryview(dump_features(features))), label, training_context)
 
 
-def dump_examples(examples: Sequence[Written]) -> list[bytes]:
+def dump_examples(examples: Sequence[EncodedExample]) -> list[bytes]:
     parts = (examples[at : at + _MESSAGE_EXAMPLES] for at in range(0, len(examples), _MESSAGE_EXAMPLES))
     return [message for part in parts for message in _dump(part)]
 
 
-def _dump(examples: Sequence[Written]) -> list[bytes]:
+def _dump(examples: Sequence[EncodedExample]) -> list[bytes]:
     devices, features, labels, hints = zip(*examples, strict=True)
     message = EXAMPLES.pack(
         {"devices": devices, "labels": labels},
         features=np.frombuffer(b"[%b]" % b",".join(features), np.uint8),
-        hint_sizes=np.array([len(hint) for hint in hints], np.uint16),
+        hint_sizes=np.array([len(training_context) for training_context in hints], np.uint16),
         hints=np.frombuffer(b"".join(hints), np.uint8),
     )
     if len(message) <= _MESSAGE_BYTES or len(examples) == 1:
@@ -55,7 +56,7 @@ def load_examples(data: bytes) -> list[Example]:
         frame.texts("labels"),
         frame.array("hints", np.uint8, None).tobytes(),
     )
-    ends = frame.array("hint_sizes", np.uint16, len(devices), most=MAX_HINT_BYTES).cumsum(dtype=np.int64).tolist()
+    ends = frame.array("hint_sizes", np.uint16, len(devices), most=MAX_CONTEXT_BYTES).cumsum(dtype=np.int64).tolist()
     try:
         features = orjson.loads(frame.array("features", np.uint8, None).data)
         frame.require(type(features) is list and {*map(type, features)} <= {dict}, "its features are not objects")

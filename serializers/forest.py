@@ -11,7 +11,7 @@ FOREST = Format("a forest", b"CSRF", 1, compressed=True, most_bytes=16 << 20)
 
 
 def dump_forest(forest: Forest) -> bytes:
-    columns = forest.columns
+    columns, trees = forest.columns, forest.trees
     return FOREST.pack(
         {"classes": forest.classes},
         keys=columns.keys,
@@ -19,7 +19,12 @@ def dump_forest(forest: Forest) -> bytes:
         cuts=columns.cuts,
         power=np.array([forest.calibration.power]),
         scales=forest.calibration.scales,
-        **forest.trees._asdict(),
+        roots=trees.roots,
+        columns=trees.columns,
+        lows=trees.lows,
+        spans=trees.spans,
+        lefts=trees.lefts,
+        shares=trees.leaf_votes,
     )
 
 

@@ -12,8 +12,7 @@ COUNTS = Format("the trainer's state", b"CSHC", 1)
 
 
 def dump_piece(piece: Piece) -> bytes:
-    # As bits, since a frame checks floats by a sum that the largest would overflow.
-    rows = piece.rows._asdict() | {"values": piece.rows.values.view(np.uint64)}
+    rows = piece.rows._asdict() | {"values": piece.rows.values.view(np.uint64)}  # The format holds their bits.
     return PIECE.pack(
         {"stands_for": piece.stands_for},
         serials=piece.serials,

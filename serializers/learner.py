@@ -5,34 +5,43 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..errors import CorruptError
-from ..learning.ensemble.stacking import INPUTS
-from ..learning.features.quantiles import MAX_SCALES, SAMPLE
+from ..learning.features.quantiles import MAX_RANKED_NUMBERS, MAX_SEEN, RESERVOIR_VALUES
 from ..learning.features.vocabulary import Vocabulary
-from ..learning.fleet.admission import BUCKETS, EDGES
+from ..learning.fleet.admission import AGREEMENT_NUMBERS, BUCKETS
 from ..learning.fleet.learner import FleetLearner
 from ..learning.models import softmax as linear
-from ..learning.models.fleet_linear import EXPERT_VARIANCE, FIRST_EXPERT, MAX_INPUTS, STEPPED, VARIANCE
+from ..learning.models.fleet_linear import EXPERT_NOISE, LINEAR, LINEAR_MODELS, MAX_INPUTS, NOISE, REGRESSIONS
 from ..learning.models.lda import Moments
 from ..learning.models.prototypes import MAX_CENTROIDS
 from ..learning.options import LearningOptions
 from .classes import class_fields, read_register
 from .frames import Format, Frame
-from .models import MAX_COUNT, prefixed, read_calibration, read_centroids, read_keys, read_scales
+from .models import (
+    MAX_COUNT,
+    by_model,
+    prefixed,
+    read_centroids,
+    read_keys,
+    read_quantiles,
+    read_stacking,
+    stacking_arrays,
+)
 
-LEARNER = Format("the fleet learner's state", b"CSle", 1, compressed=True)
+LEARNER = Format("the fleet learner's state", b"CSle", 2, compressed=True)
 _ROW_BYTES = 1 << 20
+_REGRESSIONS = LINEAR_MODELS[:REGRESSIONS]
 
 
 def dump_learner(learner: FleetLearner) -> dict[bytes, bytes]:
     samples, inputs = learner.samples, learner.inputs
     data = LEARNER.pack(
-        class_fields(learner.classes) | {"learned": learner.learned},
+        class_fields(learner.classes) | {"learned": learner.learned, "models": _REGRESSIONS},
         counts=learner.counts,
-        calibration=learner.calibration,
-        covariance=learner.covariance,
+        covariance=learner.stacker.covariance,
         taken=learner.taken,
-        edges=learner.edges,
-        **prefixed("scale", learner.scales),
+        edges=learner.agreement,
+        **stacking_arrays(learner.stacker.publish()),
+        **prefixed("scale", learner.quantiles),
         **prefixed("centroid", learner.centroids),
         **prefixed("moment", learner.moments),
         **{f"sample_{name}": a for name, a in ({"keys": samples.keys, "uses": samples.uses} | samples.arrays).items()},
@@ -50,13 +59,14 @@ def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> Fleet
     learner.classes, learner.learned = read_register(frame), frame.field("learned", int)
     learner.counts = frame.array("counts", np.float32, None, least=0, most=MAX_COUNT)
     classes = len(learner.counts)
-    learner.scales, learner.centroids = read_scales(frame), read_centroids(frame, classes)
+    learner.quantiles, learner.centroids = read_quantiles(frame), read_centroids(frame, classes)
     if classes > len(learner.classes.names) or learner.learned < 0 or len(learner.centroids.counts) != MAX_CENTROIDS:
         raise CorruptError(f"{LEARNER.name} is corrupt: its parts do not match")
-    learner.calibration = read_calibration(frame)
-    learner.covariance = frame.array("covariance", np.float64, INPUTS, INPUTS, least=-1, most=1)
+    inputs = len((stacking := read_stacking(frame)).input_ids)
+    covariance = frame.array("covariance", np.float64, inputs, inputs, least=-1, most=1)
+    learner.stacker.restore(stacking, covariance, learner.learned)
     learner.taken = frame.array("taken", np.float32, BUCKETS, least=0, most=MAX_COUNT)
-    learner.edges = frame.array("edges", np.float32, EDGES, least=-1e4, most=1e4)
+    learner.agreement = frame.array("edges", np.float32, AGREEMENT_NUMBERS, least=-1e4, most=1e4)
     learner.samples, learner.inputs = _read_samples(frame), _read_inputs(frame, classes)
     learner.moments = _read_moments(frame, classes)
     return learner
@@ -73,25 +83,23 @@ def _read_moments(frame: Frame, classes: int) -> Moments:
 
 
 def _read_samples(frame: Frame) -> Vocabulary:
-    size = len(keys := read_keys(frame, "sample_keys", MAX_SCALES))
+    size = len(keys := read_keys(frame, "sample_keys", MAX_RANKED_NUMBERS))
     return Vocabulary(
         keys,
         frame.array("sample_uses", np.float32, size, least=0, most=MAX_COUNT),
-        values=frame.array("sample_values", np.float64, size, SAMPLE),
-        counts=frame.array("sample_counts", np.int32, size, 2, least=0, most=1 << 20),
+        values=frame.array("sample_values", np.float64, size, RESERVOIR_VALUES),
+        counts=frame.array("sample_counts", np.int32, size, 2, least=0, most=MAX_SEEN),
         ranges=frame.array("sample_ranges", np.float64, size, 2),
     )
 
 
 def _read_inputs(frame: Frame, classes: int) -> Vocabulary:
     size, most = len(keys := read_keys(frame, "input_keys", MAX_INPUTS)), linear.MAX_WEIGHT
-    cells = frame.array("input_cells", np.float32, size, STEPPED, classes, 2, least=-most, most=most)
+    cells = frame.array("input_cells", np.float32, size, None, classes, 2, least=-most, most=most)
+    counts = frame.array("input_counts", np.float32, size, None, classes, least=0, most=MAX_COUNT)
+    cells, counts = by_model(frame, cells, _REGRESSIONS), by_model(frame, counts, _REGRESSIONS)
     certainty = cells[..., linear.CERTAINTY]
-    sound = (certainty[:, :FIRST_EXPERT] < VARIANCE).all() and ((certainty >= 0) & (certainty < EXPERT_VARIANCE)).all()
-    frame.require(sound, "a variance is out of range")
-    return Vocabulary(
-        keys,
-        frame.array("input_uses", np.float32, size, least=0, most=MAX_COUNT),
-        cells=cells,
-        counts=frame.array("input_counts", np.float32, size, STEPPED, classes, least=0, most=MAX_COUNT),
-    )
+    valid = ((certainty >= 0) & (certainty < EXPERT_NOISE.variance)).all()
+    frame.require(valid and (certainty[:, LINEAR] < NOISE.variance).all(), "a variance is out of range")
+    uses = frame.array("input_uses", np.float32, size, least=0, most=MAX_COUNT)
+    return Vocabulary(keys, uses, cells=cells, counts=counts)

@@ -1,49 +1,53 @@
-"""The models topic: the fleet's snapshot, peers' models and the forest."""
+"""The models topic: the fleet's snapshot, peers' models, and the models that have a key of their own."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..learning.ensemble import stacking as calibration
-from ..learning.features.quantiles import KNOTS, MAX_SCALES, Quantiles
+from ..errors import CorruptError
+from ..learning.compiled.arrays import Keys
+from ..learning.ensemble import stacking
+from ..learning.ensemble.meta_features import MAX_STACKED_INPUTS
+from ..learning.features.quantiles import KNOTS, MAX_RANKED_NUMBERS, Quantiles
 from ..learning.fleet.classes import MAX_CLASSES
 from ..learning.fleet.peer_candidates import MAX_PEER_INPUTS
-from ..learning.fleet.snapshots import FleetSnapshot, PeerModel
+from ..learning.fleet.snapshots import BatchModel, FleetSnapshot, PeerModel
 from ..learning.models import softmax as linear
-from ..learning.models.fleet_linear import MAX_INPUTS, POOLED
-from ..learning.models.forest import Forest
+from ..learning.models.fleet_linear import LINEAR_MODELS, MAX_INPUTS
 from ..learning.models.local import MAX_OWN_CLASSES
 from ..learning.models.prototypes import MAX_CENTROIDS, Centroids
-from .forest import FOREST, dump_forest, load_forest
+from .forest import FOREST, load_forest
 from .frames import Format, Frame
 
-FLEET = Format("the fleet's model", b"CSfl", 1)
+FLEET = Format("the fleet's model", b"CSfl", 2)
 PEER = Format("a peer's model", b"CSpe", 1)
 MAX_COUNT = 1e12  # Far above any count that fades, and far below overflow.
+# The reader of each kind of model that has a key of its own on the topic.
+BATCH_MODELS: dict[Format, Callable[[bytes], BatchModel]] = {FOREST: load_forest}
 
 
-def dump_model(model: FleetSnapshot | PeerModel | Forest) -> bytes:
-    if isinstance(model, Forest):
-        return dump_forest(model)
+def dump_model(model: FleetSnapshot | PeerModel) -> bytes:
     if isinstance(model, PeerModel):
         weights = model.cells[:, linear.WEIGHT :: 2]
         return PEER.pack({"device": model.device, "classes": model.classes}, keys=model.keys, weights=weights)
     return FLEET.pack(
-        {"classes": model.classes},
+        {"classes": model.classes, "models": LINEAR_MODELS},
         counts=model.counts,
         keys=model.keys,
         weights=model.weights,
-        calibration=model.calibration,
-        **prefixed("scale", model.scales),
+        **stacking_arrays(model.stacking),
+        **prefixed("scale", model.quantiles),
         **prefixed("centroid", model.centroids),
     )
 
 
-def load_model(data: bytes) -> FleetSnapshot | PeerModel | Forest:
-    if data.startswith(FOREST.tag):
-        return load_forest(data)
-    return load_peer(data) if data.startswith(PEER.tag) else _load_fleet(data)
+def load_model(data: bytes) -> FleetSnapshot | PeerModel | BatchModel:
+    for form, load in ({FLEET: _load_fleet, PEER: load_peer} | BATCH_MODELS).items():
+        if data.startswith(form.tag):
+            return load(data)
+    raise CorruptError("a model is corrupt: it is of no known kind")
 
 
 def load_peer(data: bytes) -> PeerModel:
@@ -62,11 +66,11 @@ def _load_fleet(data: bytes) -> FleetSnapshot:
     return FleetSnapshot(
         classes,
         frame.array("counts", np.float32, len(classes), least=0, most=MAX_COUNT),
-        read_scales(frame),
+        read_quantiles(frame),
         keys,
-        frame.array("weights", np.int16, len(keys), POOLED, len(classes)),
+        by_model(frame, frame.array("weights", np.int16, len(keys), None, len(classes)), LINEAR_MODELS),
         read_centroids(frame, len(classes)),
-        read_calibration(frame),
+        read_stacking(frame),
     )
 
 
@@ -80,14 +84,14 @@ def read_classes(frame: Frame, most: int) -> list[str]:
     return classes
 
 
-def read_keys(frame: Frame, name: str, most: int) -> NDArray[np.int64]:
+def read_keys(frame: Frame, name: str, most: int) -> Keys:
     keys = frame.array(name, np.int64, None, least=0)
     frame.require(len(keys) <= most and (keys[1:] > keys[:-1]).all(), f"{name} are out of order, or too many")
     return keys
 
 
-def read_scales(frame: Frame) -> Quantiles:
-    keys = read_keys(frame, "scale_keys", MAX_SCALES)
+def read_quantiles(frame: Frame) -> Quantiles:
+    keys = read_keys(frame, "scale_keys", MAX_RANKED_NUMBERS)
     ranks = frame.array("scale_ranks", np.float32, len(keys), KNOTS, least=0, most=1)
     return Quantiles(keys, frame.array("scale_knots", np.float64, len(keys), KNOTS), ranks)
 
@@ -102,6 +106,29 @@ def read_centroids(frame: Frame, classes: int) -> Centroids:
     return Centroids(keys, centres, labels, counts, frame.array("centroid_spread", np.float32, 1, least=0, most=1e6))
 
 
-def read_calibration(frame: Frame) -> NDArray[np.float32]:
-    most = calibration.MAX_WEIGHT
-    return frame.array("calibration", np.float32, calibration.INPUTS, least=-most, most=most)
+def read_model_ids(frame: Frame, name: str, most: int) -> tuple[int, ...]:
+    ids = frame.array(name, np.int32, None, least=0).tolist()
+    frame.require(len(set(ids)) == len(ids) <= most, f"{name} repeat, or are too many")
+    return tuple(ids)
+
+
+def by_model(frame: Frame, array: NDArray[Any], wanted: Sequence[str]) -> NDArray[Any]:
+    """`array[input, model, ...]` with the wanted models in place of the frame's. One that it lacks is all zeros."""
+    stored = frame.texts("models")
+    frame.require(len(stored) == array.shape[1], "its models do not match")
+    if stored == list(wanted):
+        return array
+    remapped = np.zeros((len(array), len(wanted), *array.shape[2:]), array.dtype)
+    for place, name in enumerate(wanted):
+        if name in stored:
+            remapped[:, place] = array[:, stored.index(name)]
+    return remapped
+
+
+def stacking_arrays(weights: stacking.StackingWeights) -> dict[str, NDArray[Any]]:
+    return {"stacked_ids": np.array(weights.input_ids, np.int32), "calibration": weights.weights}
+
+
+def read_stacking(frame: Frame) -> stacking.StackingWeights:
+    ids, most = read_model_ids(frame, "stacked_ids", MAX_STACKED_INPUTS), stacking.MAX_WEIGHT
+    return stacking.StackingWeights(ids, frame.array("calibration", np.float32, len(ids), least=-most, most=most))

@@ -1,98 +1,207 @@
-"""The last step of an answer: the models' log odds, weighed so that its probabilities come true across the fleet."""
+"""Stacking, the last step of a prediction: a softmax regression on the models' log odds against the prior.
+
+One set of weights serves every class and the whole fleet. A Kalman filter with a full covariance trains it, on the
+inputs as they were when each record was predicted, so its probabilities come true however late the labels are.
+"""
 
 import math
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled.sorted_map import lean
-from ..models.softmax import Floats, softmax
-from ..options import MODELS
+from ..compiled.arrays import Doubles, Floats, Indices
+from ..compiled.jit import as_int64, helper_kernel, inline_kernel, kernel_no_alloc
+from ..compiled.memory import view
+from ..models import registry
+from ..models.registry import MAX_USER_MODELS, StackingPrior, find_models, is_user_model, model_id
+from ..models.softmax import softmax
+from .meta_features import MetaFeatures, read_meta_features, write_header
 
-# Each input's first weight, which is about where it ends up on most fleets. Then two ways in which fleets differ, and
-# in which the weights are quick to move together: devices that disagree, and labels that come in runs.
-_INPUTS = {
-    "fleet:linear": (0.25, -0.25, 0),
-    "fleet:concepts": (0.1, 0.15, 0),
-    "fleet:blend": (0.15, 0.1, 0),
-    "fleet:forest": (0.35, -0.15, 0),
-    "fleet:bayes": (0.12, -0.12, -0.1),
-    "fleet:discriminant": (0.2, -0.15, 0),
-    "fleet:centroids": (0.08, -0.05, 0),
-    "own:linear": (0.05, 0.25, 0),
-    "own:recent": (-0.1, -0.2, -0.3),
-    "own:last": (0.02, 0, 0.3),
-    "vote": (0.45, 0.1, 0),
-    "vote in focus": (0.8, 0, 0),
-    "previous answer": (0, 0, 0.3),
-    "prior": (1, 0, 0),
+# The inputs after the models'. Kernels count them from the end.
+_LAST_INPUTS = {
+    "vote": StackingPrior(0.45, 0.1),
+    "gated vote": StackingPrior(0.8),
+    "previous prediction": StackingPrior(0, 0, 0.3),
+    "prior": StackingPrior(1),
 }
-VOTE, FOCUSED, PREVIOUS, PRIOR, INPUTS = range(len(MODELS), len(_INPUTS) + 1)
-FIRST_WEIGHTS, *_WAYS = np.array(list(_INPUTS.values()), np.float32).T.copy()
+VOTE, GATED_VOTE, PREVIOUS, PRIOR = range(-len(_LAST_INPUTS), 0)
 FIRST_VARIANCE, MAX_WEIGHT = 0.03, 20.0
-FIRST_COVARIANCE = FIRST_VARIANCE * np.eye(INPUTS) + sum(np.outer(way, way) for way in _WAYS)
-# While classes are even, nothing holds the prior's weight, and a new rare one would then be far too likely.
-FIRST_COVARIANCE[PRIOR, PRIOR] /= 10
-# A memo holds a record's inputs class by class, in sixteenths. A class that was no possible answer has a prior of 0.
-_PARTS, _FLOOR = 16, 0.03
-_FORGETTING, _MIN_CURVATURE = 2e-6, 0.15
-Memo = NDArray[np.int8]
+_PARTS, _FLOOR = 16, 0.03  # An input is a whole number of sixteenths.
+_FORGETTING, _MIN_CURVATURE, _TRUSTED_LABELS = 2e-6, 0.15, 300
+Inputs = NDArray[np.int8]  # [class, input]. A class that was no possible answer has a prior of 0.
 
 
-def covariance_granted(labels: int) -> NDArray[np.float64]:
+class StackingWeights(NamedTuple):
+    """The stacker as it is published."""
+
+    input_ids: tuple[int, ...]
+    weights: Floats
+
+    def for_inputs(self, input_ids: Sequence[int]) -> Floats:
+        """The weights of these inputs. One that it was trained without has none, until labels say otherwise."""
+        return np.append(self.weights, np.float32(0))[find_models(self.input_ids, input_ids)]
+
+
+def stacked_inputs(model_ids: Iterable[int]) -> tuple[int, ...]:
+    """The ids of the inputs, for a pool of these models."""
+    return *model_ids, *map(model_id, _LAST_INPUTS)
+
+
+def untrained(input_ids: tuple[int, ...]) -> StackingWeights:
+    return StackingWeights(input_ids, np.array([prior.weight for prior in _priors(input_ids)], np.float32))
+
+
+def _priors(input_ids: Iterable[int]) -> list[StackingPrior]:
+    named = {spec.name: spec.stacking for spec in registry.MODELS} | _LAST_INPUTS
+    known = {model_id(name): prior for name, prior in named.items()}
+    return [known.get(id_, StackingPrior()) for id_ in input_ids]
+
+
+def _first_covariance(input_ids: Sequence[int]) -> Doubles:
+    _, *directions = np.array(_priors(input_ids), np.float32).T
+    covariance = FIRST_VARIANCE * np.eye(len(input_ids)) + sum(np.outer(way, way) for way in directions)
+    # While classes are even, nothing holds the prior's weight, and a new rare one would then be far too likely.
+    covariance[PRIOR, PRIOR] /= 10
+    return covariance
+
+
+def _trust(labels: int) -> float:
     """How much of the first covariance a fleet has had by then. Its first hundred labels would only fit noise."""
-    return FIRST_COVARIANCE * np.interp(labels, (100, 300), (0.1, 1))
+    return np.interp(labels, (100, _TRUSTED_LABELS), (0.1, 1))
 
 
-@lean
-def write_input(memo: Memo, number: int, probabilities: Floats, prior: Floats, size: float) -> None:
+class Stacker:
+    """The stacker as the fleet learner trains it. It hears of users' models from the examples that they predicted."""
+
+    def __init__(self) -> None:
+        self.input_ids, self.weights = untrained(stacked_inputs(map(model_id, registry.model_names())))
+        self._first_covariance = _first_covariance(self.input_ids)
+        self.covariance = self._first_covariance * _trust(0)
+
+    def publish(self) -> StackingWeights:
+        return StackingWeights(self.input_ids, self.weights.copy())
+
+    def restore(self, stored: StackingWeights, covariance: Doubles, labels: int) -> None:
+        """Go on from stored state, which may have had other inputs, after so many labels."""
+        self.input_ids, self.weights, self.covariance = stored.input_ids, stored.weights, covariance
+        self._arrange([], labels)
+
+    def _arrange(self, seen_ids: Iterable[int], labels: int) -> None:
+        """Take as inputs the registry's models, and the users' models that were seen last."""
+        seen = list(filter(is_user_model, seen_ids))
+        users = [id_ for id_ in self.input_ids if is_user_model(id_) and id_ not in seen] + seen
+        users = sorted(list(dict.fromkeys(users))[-2 * MAX_USER_MODELS :])
+        input_ids = stacked_inputs([*map(model_id, registry.model_names()), *users])
+        sources = np.array(find_models(self.input_ids, input_ids))
+        known = sources >= 0
+        self._first_covariance = _first_covariance(input_ids)
+        covariance = np.diag(self._first_covariance.diagonal() * _trust(labels))
+        covariance[np.ix_(known, known)] = self.covariance[np.ix_(sources[known], sources[known])]
+        weights = self.publish().for_inputs(input_ids) if labels else untrained(input_ids).weights
+        self.input_ids, self.weights, self.covariance = input_ids, weights, covariance
+
+    def reopen(self) -> None:
+        """Be as ready to learn as at first."""
+        self.covariance = self._first_covariance.copy()
+
+    def learn(self, served: Sequence[bytes], labels: Indices, labels_before: int) -> None:
+        """Learn from records' meta-features, and the row in each of its true class."""
+        header = write_header(self.input_ids)
+        others = {at: read_meta_features(data) for at, data in enumerate(served) if not data.startswith(header)}
+        seen = sorted({id_ for input_ids in {each.input_ids for each in others.values()} for id_ in input_ids})
+        if any(is_user_model(id_) and id_ not in self.input_ids for id_ in seen):
+            self._arrange(seen, labels_before)
+            others = dict(enumerate(map(read_meta_features, served)))
+        if labels_before < _TRUSTED_LABELS:
+            first = self._first_covariance
+            self.covariance += first * _trust(labels_before + len(served)) - first * _trust(labels_before)
+        size, width = len(header), len(self.input_ids)
+        parts = [self._aligned(others[at]) if at in others else data[size:] for at, data in enumerate(served)]
+        sizes, values = np.fromiter(map(len, parts), np.int64), np.frombuffer(bytearray().join(parts), np.int8)
+        scratch = np.empty(sizes.max() // width, np.float32), *np.empty((2, width), np.float32)
+        _learn_all(sizes, values, labels, _Filter(self.weights, self.covariance, *scratch))
+
+    def _aligned(self, served: MetaFeatures) -> bytes:
+        """Its values as [class, our input]. An input that it lacks is 0, which is a model with nothing to say."""
+        width = len(served.input_ids)
+        values = np.frombuffer(served.values, np.int8, len(served.values) // width * width).reshape(-1, width)
+        sources = np.array(find_models(served.input_ids, self.input_ids))
+        return (values[:, sources] * (sources >= 0)).tobytes()
+
+
+class _Filter(NamedTuple):
+    weights: Floats
+    covariance: Doubles
+    # Scratch.
+    probabilities: Floats
+    gradient: Floats
+    cov_x: Floats
+
+
+@helper_kernel
+def write_input(inputs: Inputs, number: int, probabilities: Floats, prior: Floats, scale: float) -> None:
+    """Write one input: for each class, `scale` times the log of its probability over its prior."""
     for label in range(len(prior)):
         if prior[label] > 0:
-            odds = math.log(probabilities[label] / prior[label] + np.float32(_FLOOR))
-            memo[label * INPUTS + number] = min(max(math.floor(size * odds * _PARTS + 0.5), -127), 127)
+            log_odds = math.log(probabilities[label] / prior[label] + np.float32(_FLOOR))
+            inputs[label, number] = min(max(math.floor(scale * log_odds * _PARTS + 0.5), -127), 127)
 
 
-@lean
-def write_prior(memo: Memo, prior: Floats) -> None:
+@inline_kernel
+def write_prior(inputs: Inputs, prior: Floats) -> None:
+    """Write the log prior, which is never 0 for a possible class."""
     for label in range(len(prior)):
         if prior[label] > 0:
-            memo[label * INPUTS + PRIOR] = min(max(math.floor(math.log(prior[label]) * _PARTS + 0.5), -127), -1)
+            inputs[label, PRIOR] = min(max(math.floor(math.log(prior[label]) * _PARTS + 0.5), -127), -1)
 
 
-@lean
-def calibrate(weights: Floats, memo: Memo, probabilities: Floats) -> None:
+@inline_kernel
+def predict_stacked(weights: Floats, inputs: Inputs, probabilities: Floats) -> None:
+    """Write the final probabilities."""
     for label in range(len(probabilities)):
         logit = np.float32(0)
-        for number in range(INPUTS):
-            logit += weights[number] * np.float32(memo[label * INPUTS + number])
-        probabilities[label] = logit / _PARTS if memo[label * INPUTS + PRIOR] else -1e30
+        for number in range(len(weights)):
+            logit += weights[number] * np.float32(inputs[label, number])
+        probabilities[label] = logit / _PARTS if inputs[label, PRIOR] else -1e30
     softmax(probabilities)
 
 
-@lean
-def learn_calibration(
-    weights: Floats, covariance: NDArray[np.float64], memo: Memo, label: int, probabilities: Floats, scratch: Floats
-) -> None:
-    """A full Kalman step on the inputs as they were when the record was answered. `scratch` is [2, INPUTS]."""
-    calibrate(weights, memo, probabilities)
-    right, edge, reach = float(probabilities[label]), scratch[0], scratch[1]
-    if not memo[label * INPUTS + PRIOR] or right > 0.99999:
+@inline_kernel
+def _kalman_step(inputs: Inputs, label: int, state: _Filter) -> None:
+    """Learn from one record, as a choice between its true class and all the others."""
+    weights, covariance, probabilities, gradient, cov_x = state
+    predict_stacked(weights, inputs, probabilities[: len(inputs)])
+    right = float(probabilities[label])
+    if not inputs[label, PRIOR] or right > 0.99999:
         return
-    for number in range(INPUTS):
+    for number in range(len(weights)):
         others = 0.0
-        for other in range(len(probabilities)):
-            others += probabilities[other] * memo[other * INPUTS + number] * (other != label)
-        edge[number] = (memo[label * INPUTS + number] - others / (1 - right)) / _PARTS
-    curvature, spread = max(right * (1 - right), _MIN_CURVATURE), 0.0
-    for number in range(INPUTS):
+        for other in range(len(inputs)):
+            others += probabilities[other] * inputs[other, number] * (other != label)
+        gradient[number] = (inputs[label, number] - others / (1 - right)) / _PARTS
+    curvature, logit_variance = max(right * (1 - right), _MIN_CURVATURE), 0.0
+    for number in range(len(weights)):
         total = 0.0
-        for other in range(INPUTS):
-            total += covariance[number, other] * edge[other]
-        reach[number] = total
-        spread += total * edge[number]
-    gain = 1 / (1 + curvature * max(spread, 0.0))
-    for number in range(INPUTS):
-        weights[number] = min(max(weights[number] + reach[number] * (1 - right) * gain, -MAX_WEIGHT), MAX_WEIGHT)
-        for other in range(INPUTS):
-            kept = covariance[number, other] - curvature * gain * reach[number] * reach[other]
+        for other in range(len(weights)):
+            total += covariance[number, other] * gradient[other]
+        cov_x[number] = total
+        logit_variance += total * gradient[number]
+    gain = 1 / (1 + curvature * max(logit_variance, 0.0))
+    for number in range(len(weights)):
+        weights[number] = min(max(weights[number] + cov_x[number] * (1 - right) * gain, -MAX_WEIGHT), MAX_WEIGHT)
+        for other in range(len(weights)):
+            kept = covariance[number, other] - curvature * gain * cov_x[number] * cov_x[other]
             covariance[number, other] = kept + _FORGETTING * (FIRST_VARIANCE * (number == other) - kept)
+
+
+@kernel_no_alloc
+def _learn_all(sizes: Indices, values: NDArray[np.int8], labels: Indices, state: _Filter) -> None:
+    """`values` are the examples' inputs end to end, and `sizes` their lengths."""
+    width, start = len(state.weights), 0
+    for example in range(len(labels)):
+        classes = sizes[example] // width
+        if labels[example] < classes:
+            _kalman_step(view(as_int64(values.ctypes.data), start, (classes, width), np.int8), labels[example], state)
+        start += sizes[example]

@@ -4,27 +4,28 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ..ensemble.pool import BORROWED, CENTROIDS, FOREST, UNKNOWN
-from ..ensemble.stacking import FIRST_WEIGHTS
+from ..compiled.arrays import Floats
+from ..ensemble.pool import UNKNOWN, PoolMembers
+from ..ensemble.stacking import stacked_inputs, untrained
 from ..features.hashing import HashedBatch
 from ..features.quantiles import Sparse
-from ..models.fleet_linear import POOLED
-from ..models.softmax import Floats
+from ..models.fleet_linear import LINEAR_COUNT, LINEAR_MODELS
+from ..models.registry import model_id, pool_models
 from ..options import LearningOptions
 from .classes import Classes, device_id
-from .peers import Peers
-from .snapshots import PeerModel, Shared
+from .peers import LOCATION_FIELDS, Peers
+from .snapshots import BatchModel, PeerModel, SharedModels
 
 # However many partitions publish, a partition looks at this many peers.
 MAX_PEERS = 64
+_Columns = list[int] | slice
 
 
 class Borrowing:
-    """Made anew when the shared models or the classes change."""
+    """A partition's view of the shared models. It is made anew when they or the classes change."""
 
-    def __init__(self, shared: Shared, classes: Classes, options: LearningOptions, partition: int) -> None:
-        self.shared, self._options, fleet = shared, options, shared.fleet
-        self.calibration = fleet.calibration if fleet else FIRST_WEIGHTS
+    def __init__(self, shared: SharedModels, classes: Classes, options: LearningOptions, partition: int) -> None:
+        self.shared, fleet, specs = shared, shared.fleet, pool_models(shared.trained)
         counts = dict(zip(fleet.classes, fleet.counts.tolist(), strict=True)) if fleet else {}
         for label, count in counts.items():
             if count > 0:
@@ -32,46 +33,63 @@ class Borrowing:
         self.classes = len(classes.names)
         self.counts = np.array([counts.get(label, 0) for label in classes.names], np.float32)
         self._fleet_columns = _columns(fleet.classes if fleet else [], classes)
-        self._forest_columns = _columns(shared.forest.classes if shared.forest else [], classes)
+
+        self.names = names = [spec.name for spec in specs]
+        self.model_ids = tuple(map(model_id, names))
+        self.input_ids = stacked_inputs(self.model_ids)
+        self.stacking_weights = (fleet.stacking if fleet else untrained(self.input_ids)).for_inputs(self.input_ids)
+
+        sources = {name: row for row, name in enumerate(LINEAR_MODELS)} if fleet else {}
+        self._batch_models: list[tuple[BatchModel, _Columns, _Columns]] = []
+        for spec in specs:
+            if options.uses(spec.name) and (model := shared.batch_model(spec)) is not None:
+                sources[spec.name] = LINEAR_COUNT + len(self._batch_models)
+                self._batch_models.append((model, *_columns(model.classes, classes)))
         self.peer_models = _choose_peers(shared, partition) if options.uses("peer") else []
-        self.peers = _locate_peers(self.peer_models, classes)
+        self.members = PoolMembers(
+            enabled=np.array([options.uses(name) for name in names], np.float32),
+            sources=np.array([sources.get(name, -1) for name in names], np.int64),
+            peers=_locate_peers(self.peer_models, classes),
+            concepts=names.index("fleet:concepts"),
+            blend=names.index("fleet:blend"),
+            own_linear=names.index("own:linear"),
+            own_recent=names.index("own:recent"),
+            own_last=names.index("own:last"),
+        )
 
     def predict(self, rows: HashedBatch, inputs: Sparse) -> Floats:
-        """[record, model, class]"""
-        fleet, forest, uses = self.shared.fleet, self.shared.forest, self._options.uses
-        borrowed = np.full((rows.size, BORROWED, self.classes), UNKNOWN, np.float32)
-        if fleet and fleet.classes:
+        """The shared models' predictions, as [record, source, class]. The fleet's linear models come first."""
+        predicted = np.full((rows.size, LINEAR_COUNT + len(self._batch_models), self.classes), UNKNOWN, np.float32)
+        if (fleet := self.shared.fleet) and fleet.classes:
             ours, theirs = self._fleet_columns
-            borrowed[:, :POOLED, ours] = fleet.predict_pooled(inputs)[:, :, theirs]
-            if uses("fleet:centroids"):
-                borrowed[:, CENTROIDS, ours] = fleet.predict_centroids(inputs)[:, theirs]
-        if forest and uses("fleet:forest"):
-            ours, theirs = self._forest_columns
-            borrowed[:, FOREST, ours] = forest.predict(rows)[:, theirs]
-        return borrowed
+            predicted[:, :LINEAR_COUNT, ours] = fleet.predict_linear(inputs)[:, :, theirs]
+        for source, (model, ours, theirs) in enumerate(self._batch_models, LINEAR_COUNT):
+            if model.classes:
+                predicted[:, source, ours] = model.predict(rows, inputs)[:, theirs]
+        return predicted
 
 
-def _columns(names: list[str], classes: Classes) -> tuple[list[int] | slice, list[int] | slice]:
+def _columns(names: list[str], classes: Classes) -> tuple[_Columns, _Columns]:
     """Our numbers and a model's, for the classes that both have."""
     theirs = [column for column, name in enumerate(names) if name in classes.numbers]
     ours = [classes.numbers[names[column]] for column in theirs]
     return (slice(len(ours)), slice(len(ours))) if ours == theirs == list(range(len(ours))) else (ours, theirs)
 
 
-def _choose_peers(shared: Shared, partition: int) -> list[PeerModel]:
-    slots = sorted(shared.peers)
-    if len(slots) > MAX_PEERS:
-        slots = sorted(slots, key=lambda slot: hash((device_id(slot), partition)))[:MAX_PEERS]
-    by_id = {shared.peers[slot].id: shared.peers[slot] for slot in slots}
-    return [by_id[key] for key in sorted(by_id)]
+def _choose_peers(shared: SharedModels, partition: int) -> list[PeerModel]:
+    """The peers that this partition looks at, in the order of their ids."""
+    keys = sorted(shared.peers)
+    if len(keys) > MAX_PEERS:
+        keys = sorted(keys, key=lambda key: hash((device_id(key), partition)))[:MAX_PEERS]
+    by_id = {shared.peers[key].id: shared.peers[key] for key in keys}
+    return [by_id[id_] for id_ in sorted(by_id)]
 
 
 def _locate_peers(models: Sequence[PeerModel], classes: Classes) -> Peers:
-    """`models` are in the order of their devices' ids."""
     columns = np.zeros((len(models), len(classes.names)), np.uint8)
     for peer, model in enumerate(models):
         for column, label in enumerate(model.classes, 1):
             if (number := classes.numbers.get(label)) is not None:
                 columns[peer, number] = column
-    ids, places = np.array([m.id for m in models], np.int64), np.array([m.place for m in models], np.int64)
-    return Peers(ids, places.reshape(len(models), 4), columns)
+    ids, locations = np.array([m.id for m in models], np.int64), np.array([m.location for m in models], np.int64)
+    return Peers(ids, locations.reshape(len(models), LOCATION_FIELDS), columns)

@@ -1,4 +1,4 @@
-"""The fleet learner: it sees every device's labels, and publishes what they have in common."""
+"""The fleet learner: it trains the online models on every device's labels, and publishes them."""
 
 import itertools
 import math
@@ -6,27 +6,26 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...errors import RefusedError
-from ..compiled.sorted_map import Keys, lean, wide
-from ..ensemble.stacking import FIRST_COVARIANCE, FIRST_WEIGHTS, INPUTS, covariance_granted, learn_calibration
+from ..compiled.arrays import Flags, Floats, Indices
+from ..compiled.jit import as_int64, kernel_no_alloc
+from ..ensemble.stacking import Stacker
 from ..features.encoding import make_inputs
 from ..features.hashing import Features, HashedBatch, RowBuilder
-from ..features.quantiles import NO_SCALES, Sparse, make_scales, new_samples, rank_rows, sample_rows
+from ..features.quantiles import NO_QUANTILES, Sparse, make_quantiles, new_samples, rank_rows, sample_rows
 from ..features.vocabulary import rows_of
 from ..models.fleet_linear import (
     DISCRIMINANT,
-    EXPERTS,
     FIRST_EXPERT,
     LINEAR,
-    STEPPED,
+    REGRESSIONS,
     UNIT,
-    learn_stepped,
-    make_room,
-    most_tokens,
+    Regressions,
+    grow_inputs,
+    learn_regression,
     new_inputs,
-    predict_stepped,
+    predict_regression,
     publish_weights,
 )
 from ..models.lda import Moments, follow_inputs, learn_moments, new_moments, solve
@@ -38,54 +37,67 @@ from ..models.prototypes import (
     new_centroids,
     publish_centroids,
 )
-from ..models.softmax import CERTAINTY, MAX_DIMENSIONS, Floats, find_rows
+from ..models.softmax import CERTAINTY, MAX_DIMENSIONS, SparseExample, find_rows
 from ..options import LearningOptions
-from .admission import BUCKETS, EDGES, believes, has_changed, within_share
-from .classes import MAX_CLASSES, Classes, device_id
+from .admission import AGREEMENT_NUMBERS, BUCKETS, accept_label, has_changed, rate_limit
+from .classes import Classes, device_id
 from .snapshots import FleetSnapshot
+from .training_context import read_contexts
 
-# A hint is each expert's share of the example in 255ths, its class's row in the memo, and the memo.
-HINT_HEAD = EXPERTS + 1
-MAX_HINT_BYTES = HINT_HEAD + MAX_CLASSES * INPUTS
-_SLICE_EXAMPLES, _MIN_SHARE = 256, 0.02
+_SLICE_EXAMPLES, _MIN_RESPONSIBILITY = 256, 0.02
 # Counts fade over this many labels. Those of the classes fade more slowly, for the sake of the rare ones.
 _HORIZON_LABELS, _CLASS_FADING, _KEPT_AFTER_CHANGE_LABELS = 20_000, 0.4, 100
-_SCRATCH_WIDTH = max(MAX_CLASSES, MAX_CENTROIDS, MAX_DIMENSIONS)
 
 
 class Example(NamedTuple):
+    """A labelled record, as a partition sends it to the fleet."""
+
     device: str
     features: Features
     label: str
-    hint: bytes
+    training_context: bytes
+
+
+class _Examples(NamedTuple):
+    inputs: Sparse
+    labels: Indices
+    buckets: Indices  # Of their devices.
+    responsibilities: Floats  # [example, expert]
+    accepted: Flags  # The result: which ones the filter for lying devices let through.
 
 
 class _Models(NamedTuple):
-    counts: Floats
-    keys: Keys
-    cells: Floats
-    token_counts: Floats
+    class_counts: Floats
+    regressions: Regressions
     centroids: Centroids
     moments: Moments
-    most_counted: float
+    agreement: Floats
+
+
+class _LearnerScratch(NamedTuple):
+    rows: Indices
+    probabilities: Floats
+    dense: Floats
 
 
 class FleetLearner:
+    """The online models that all devices share, the quantiles of their numbers, and the stacker."""
+
     def __init__(self, options: LearningOptions) -> None:
         self.options, self.classes, self.learned = options, Classes(), 0
         self.counts = np.zeros(0, np.float32)
-        self.samples, self.scales, self.inputs, self.centroids = new_samples(), NO_SCALES, new_inputs(), new_centroids()
-        self.calibration, self.covariance = FIRST_WEIGHTS.copy(), covariance_granted(0)
-        self.taken, self.edges = np.zeros(BUCKETS, np.float32), np.zeros(EDGES, np.float32)
-        self.moments = new_moments()
+        self.samples, self.quantiles = new_samples(), NO_QUANTILES
+        self.inputs, self.centroids, self.moments = new_inputs(), new_centroids(), new_moments()
+        self.stacker = Stacker()
+        self.taken, self.agreement = np.zeros(BUCKETS, np.float32), np.zeros(AGREEMENT_NUMBERS, np.float32)
 
     @property
     def nbytes(self) -> int:
-        arrays = self.taken, self.edges, *self.scales, *self.centroids, *self.moments
+        arrays = self.taken, self.agreement, *self.quantiles, *self.centroids, *self.moments
         return self.samples.nbytes + self.inputs.nbytes + sum(array.nbytes for array in arrays)
 
     def learn(self, examples: Sequence[Example]) -> list[bool]:
-        """Returns which are fit for other models of the whole fleet: not floods, lies or invented classes."""
+        """Learn in order. Returns which are fit for the fleet's other models: not floods, lies or invented classes."""
         parts = (examples[at : at + _SLICE_EXAMPLES] for at in range(0, len(examples), _SLICE_EXAMPLES))
         return [fit for part in parts for fit in self._learn_part(part)]
 
@@ -93,7 +105,7 @@ class FleetLearner:
         labels = np.array([self._admit(example) for example in examples], np.int64)
         buckets = np.array([device_id(example.device) % BUCKETS for example in examples], np.int64)
         unfit = {-1, *self.classes.doubtful()}
-        fit = np.array(within_share(self.taken, buckets)) & [label not in unfit for label in labels.tolist()]
+        fit = np.array(rate_limit(self.taken, buckets)) & [label not in unfit for label in labels.tolist()]
         rows = RowBuilder()
         for place in np.flatnonzero(fit).tolist():
             try:
@@ -110,52 +122,44 @@ class FleetLearner:
         except RefusedError:
             return -1
 
-    def _train(self, examples: list[Example], rows: HashedBatch, labels: Keys, buckets: Keys) -> NDArray[np.bool_]:
-        self.covariance += covariance_granted(self.learned + len(examples)) - covariance_granted(self.learned)
+    def _train(self, examples: list[Example], rows: HashedBatch, labels: Indices, buckets: Indices) -> Flags:
+        contexts = read_contexts([example.training_context for example in examples])
+        self.stacker.learn(contexts.meta_features, contexts.label_rows, self.learned)
         self.learned += len(examples)
-        inputs = self._make_room(rows)
+        inputs, regressions = self._make_room(rows)
         self._fade(math.exp(-len(examples) / _HORIZON_LABELS))
-        hints = [example.hint.ljust(HINT_HEAD, b"\0") for example in examples]
-        hint_starts, hinted = np.cumsum([0, *map(len, hints)]), np.frombuffer(bytearray().join(hints), np.uint8)
-        shares = hinted[hint_starts[:-1, None] + np.arange(EXPERTS)].astype(np.float32) / np.float32(255)
-        cells, token_counts = (
-            self.inputs.arrays["cells"].reshape(len(self.inputs.keys), -1),
-            self.inputs.arrays["counts"],
-        )
-        models = _Models(
-            self.counts, self.inputs.keys, cells, token_counts, self.centroids, self.moments, most_tokens(self.inputs)
-        )
-        believed, scratch = np.zeros(len(examples), np.bool_), np.empty((3, _SCRATCH_WIDTH), np.float32)
-        _learn_models(
-            inputs,
-            labels,
-            buckets,
-            shares,
-            models,
-            self.edges,
+        batch = _Examples(inputs, labels, buckets, contexts.responsibilities, np.zeros(len(examples), np.bool_))
+        scratch = _LearnerScratch(
             np.empty(len(inputs.keys) + MAX_DIMENSIONS, np.int64),
-            scratch,
-            believed,
+            np.empty(len(self.counts), np.float32),
+            np.empty(MAX_DIMENSIONS + MAX_CENTROIDS, np.float32),
         )
-        _learn_answers(hint_starts, hinted.view(np.int8), self.calibration, self.covariance, scratch)
-        if has_changed(self.edges):
+        _learn_models(batch, _Models(self.counts, regressions, self.centroids, self.moments, self.agreement), scratch)
+        if has_changed(self.agreement):
             self._reopen()
-        return believed
+        return batch.accepted
 
-    def _make_room(self, rows: HashedBatch) -> Sparse:
-        """Follow the features and classes that these rows bring, and return their inputs."""
+    def _make_room(self, rows: HashedBatch) -> tuple[Sparse, Regressions]:
+        """Follow the features and classes that these rows bring. Returns their inputs, and the linear models."""
         classes = len(self.classes.names)
         self.counts = np.append(self.counts, np.zeros(classes - len(self.counts), np.float32))
         sample_rows(self.samples, rows, np.random.default_rng(self.learned))
-        self.scales = make_scales(self.samples)
-        inputs = make_inputs(rank_rows(rows, self.scales))
-        make_room(self.inputs, inputs, classes)
+        self.quantiles = make_quantiles(self.samples)
+        inputs = make_inputs(rank_rows(rows, self.quantiles))
+        regressions = grow_inputs(self.inputs, inputs, classes)
         self.centroids = follow_numbers(self.centroids, self.samples)
         self.moments = follow_inputs(self.moments, self.inputs, self.learned, classes)
-        return inputs
+        return inputs, regressions
 
     def _fade(self, kept: float, with_classes: bool = True) -> None:
-        for counts in self.inputs.arrays["counts"], self.centroids.counts, *self.moments[1:]:
+        moments = self.moments
+        for counts in (
+            self.inputs.arrays["counts"],
+            self.centroids.counts,
+            moments.counts,
+            moments.sums,
+            moments.products,
+        ):
             counts *= kept
         if with_classes:
             self.counts *= kept**_CLASS_FADING
@@ -164,9 +168,10 @@ class FleetLearner:
         """After a change across the whole fleet, be as ready to learn as a young one."""
         self._fade(min(0.5, _KEPT_AFTER_CHANGE_LABELS / (self.moments.counts.sum() + 1)), with_classes=False)
         self.inputs.arrays["cells"][:, LINEAR, :, CERTAINTY] = 0
-        self.covariance = FIRST_COVARIANCE.copy()
+        self.stacker.reopen()
 
     def snapshot(self) -> FleetSnapshot:
+        """The models as they are now, to publish."""
         counts, weights = self.counts.copy(), publish_weights(self.inputs, float(self.moments.counts.sum()))
         counts[[number for number in self.classes.doubtful() if number < len(counts)]] = 0
         if len(counts):
@@ -175,53 +180,39 @@ class FleetLearner:
             weights[rows[rows >= 0], DISCRIMINANT] = np.rint(solved[rows >= 0] * UNIT)
         classes, centroids = self.classes.names[: len(counts)], publish_centroids(self.centroids)
         return FleetSnapshot(
-            classes, counts, self.scales, self.inputs.keys, weights, centroids, self.calibration.copy()
+            classes, counts, self.quantiles, self.inputs.keys, weights, centroids, self.stacker.publish()
         )
 
 
-@lean
-def _learn_models(
-    inputs: Sparse,
-    labels: Keys,
-    buckets: Keys,
-    shares: Floats,
-    models: _Models,
-    edges: Floats,
-    rows: Keys,
-    scratch: Floats,
-    believed: NDArray[np.bool_],
-) -> None:
-    counts, known, cells, token_counts, centroids, moments, most_counted = models
-    answer, total = scratch[0, : len(counts)], 0.0
+@kernel_no_alloc
+def _learn_models(examples: _Examples, models: _Models, scratch: _LearnerScratch) -> None:
+    """Train every online model on each example in turn."""
+    inputs, counts, regressions, (rows, predicted, dense) = (
+        examples.inputs,
+        models.class_counts,
+        models.regressions,
+        scratch,
+    )
+    total = 0.0
     for count in counts:
         total += count + 1
-    for example in range(len(labels)):
-        start, end, label = inputs.starts[example], inputs.starts[example + 1], wide(labels[example])
-        keys, values = inputs.keys[start:end], inputs.values[start:end]
-        find_rows(known, len(known), keys, rows)
-        for model in range(STEPPED):
-            share = 1.0 if model == LINEAR else float(shares[example, model - FIRST_EXPERT])
-            if share > _MIN_SHARE:
-                predict_stepped(cells, model, rows, values, counts, answer)
+    for number in range(len(examples.labels)):
+        start, end, label = inputs.starts[number], inputs.starts[number + 1], as_int64(examples.labels[number])
+        keys, values, accepted = inputs.keys[start:end], inputs.values[start:end], False
+        find_rows(regressions.keys, len(regressions.keys), keys, rows)
+        for model in range(REGRESSIONS):
+            weight = 1.0 if model == LINEAR else float(examples.responsibilities[number, model - FIRST_EXPERT])
+            if weight > _MIN_RESPONSIBILITY:
+                predict_regression(regressions.cells, model, rows, values, counts, predicted)
                 if model == LINEAR:
-                    believed[example] = believes(edges, buckets[example], answer[label], (counts[label] + 1) / total)
+                    prior = (counts[label] + 1) / total
+                    accepted = accept_label(models.agreement, examples.buckets[number], predicted[label], prior)
                 # A device that disagrees with the rest may just have another concept, so the experts hear it.
-                if believed[example] or model != LINEAR:
-                    learn_stepped(cells, token_counts, model, rows, keys, values, answer, label, share, most_counted)
-        if believed[example]:
+                if accepted or model != LINEAR:
+                    learn_regression(regressions, model, keys, SparseExample(rows, values, label, weight), predicted)
+        examples.accepted[number] = accepted
+        if accepted:
             counts[label] += 1
             total += 1
-            learn_centroids(centroids, keys, values, label, len(counts), scratch[1], scratch[2, :MAX_CENTROIDS])
-            learn_moments(moments, keys, values, label, rows, scratch[1])
-
-
-@lean
-def _learn_answers(
-    starts: Keys, hints: NDArray[np.int8], weights: Floats, covariance: NDArray[np.float64], scratch: Floats
-) -> None:
-    for example in range(len(starts) - 1):
-        start = starts[example] + HINT_HEAD
-        classes, label = (starts[example + 1] - start) // INPUTS, wide(hints[start - 1]) & 255
-        if label < classes <= MAX_CLASSES:
-            memo = hints[start : start + classes * INPUTS]
-            learn_calibration(weights, covariance, memo, label, scratch[0, :classes], scratch[1:])
+            learn_centroids(models.centroids, keys, values, label, len(counts), dense)
+            learn_moments(models.moments, keys, values, label, rows, dense)

@@ -1,37 +1,43 @@
-"""Other devices' models: a device tries one on its own window before it gives it a seat."""
+"""Other devices' linear models, as the kernels see them."""
 
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..compiled.memory import array_at, inner
-from ..compiled.sorted_map import Keys, find, lean, wide
-from ..ensemble.region_table import RECORDS, REGIONS, Table, list_members
-from ..features.encoding import BIAS, BIAS_KEY, region_inputs
-from ..models.softmax import WEIGHT, Floats
+from ..compiled.arrays import Bytes, Floats, Indices, Keys, Places
+from ..compiled.jit import as_int64, inline_kernel, kernel_no_alloc
+from ..compiled.memory import view
+from ..compiled.sorted_map import find
+from ..ensemble.region_table import RECORDS, REGIONS, RegionTable, list_members
+from ..features.encoding import BIAS, region_inputs
+from ..features.keys import BIAS_KEY
+from ..models.softmax import WEIGHT
 
-KEYS_AT, CELLS_AT, ROWS, WIDTH = range(4)
+KEYS_ADDRESS, CELLS_ADDRESS, ROWS, WIDTH, LOCATION_FIELDS = range(5)
 
 
 class Peers(NamedTuple):
-    """Where the models are. Whoever holds this must hold them too."""
+    """Where the peers' models are in memory. Whoever holds this must hold the models too."""
 
     ids: Keys  # Sorted.
-    places: Keys  # [peer, 4]
-    columns: NDArray[np.uint8]  # [peer, class]
+    locations: Indices  # [peer, LOCATION_FIELDS]
+    class_columns: Bytes  # [peer, class]
 
 
-@inner
-def peer_model(place: Keys) -> tuple[Keys, Floats]:
-    keys = array_at(place[KEYS_AT], (place[ROWS],), np.int64)
-    return keys, array_at(place[CELLS_AT], (place[ROWS], place[WIDTH]), np.float32)
+@inline_kernel
+def peer_model(location: Indices) -> tuple[Keys, Floats]:
+    """The keys and cells at a location."""
+    keys = view(location[KEYS_ADDRESS], 0, (location[ROWS],), np.int64)
+    return keys, view(location[CELLS_ADDRESS], 0, (location[ROWS], location[WIDTH]), np.float32)
 
 
-@lean
-def replay(table: Table, bins: int, keys: Keys, cells: Floats, places: NDArray[np.int32], logits: Floats) -> None:
-    """A linear model's `logits[place, column]` for the window, with each number at the middle of its region."""
-    width, bias = cells.shape[1] >> 1, find(keys, len(keys), wide(BIAS_KEY))
+@kernel_no_alloc
+def replay(table: RegionTable, bins: int, keys: Keys, cells: Floats, places: Places, logits: Floats) -> None:
+    """Write a linear model's `logits[place, column]` for the records of a window.
+
+    The window keeps only their regions, so each number is taken to be at the middle of its bin.
+    """
+    width, bias = cells.shape[1] // 2, find(keys, len(keys), as_int64(BIAS_KEY))
     for place in range(table.sizes[RECORDS]):
         for column in range(width):
             logits[place, column] = BIAS * cells[bias, 2 * column + WEIGHT] if bias >= 0 else 0.0

@@ -3,49 +3,66 @@
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled.sorted_map import Keys
+from ..compiled.arrays import Floats, Keys
+from ..ensemble.stacking import StackingWeights
+from ..features.hashing import HashedBatch
 from ..features.quantiles import Quantiles, Sparse
-from ..models.fleet_linear import POOLED, predict_pooled
-from ..models.forest import Forest
-from ..models.prototypes import Centroids, predict_centroids
-from ..models.softmax import Floats
+from ..models.fleet_linear import LINEAR_COUNT, predict_linear
+from ..models.prototypes import Centroids, Prototypes
+from ..models.registry import FLEET_KEY, ModelSpec
 from .classes import device_id
+
+
+class BatchModel(Protocol):
+    """A trained model that every device shares, and that predicts a whole batch at once."""
+
+    @property
+    def classes(self) -> list[str]: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def predict(self, rows: HashedBatch, inputs: Sparse, /) -> Floats:
+        """[record, class], finite and in proportion to the probabilities. A row of zeros has nothing to say.
+
+        `rows` are the records as they came, and `inputs` the same records as the linear models see them.
+        """
+        ...
 
 
 @dataclass(frozen=True, eq=False)
 class FleetSnapshot:
-    """What the fleet learner knows."""
+    """What the fleet learner publishes."""
 
     classes: list[str]
     counts: Floats  # 0 for a class that is kept from other devices.
-    scales: Quantiles
+    quantiles: Quantiles
     keys: Keys
-    weights: NDArray[np.int16]  # [key, pooled model, class]
+    weights: NDArray[np.int16]  # [key, linear model, class]
     centroids: Centroids
-    calibration: Floats
+    stacking: StackingWeights
 
     @property
     def nbytes(self) -> int:
-        return sum(array.nbytes for array in (self.keys, self.weights, *self.scales, *self.centroids))
+        return sum(array.nbytes for array in (self.keys, self.weights, *self.quantiles, *self.centroids))
 
-    def predict_pooled(self, inputs: Sparse) -> Floats:
-        """[record, pooled model, class]"""
+    @property
+    def batch_models(self) -> dict[str, BatchModel]:
+        """Its models apart from the linear ones, by name."""
+        return {"fleet:centroids": Prototypes(self.classes, self.centroids)} if self.centroids.centres.size else {}
+
+    def predict_linear(self, inputs: Sparse) -> Floats:
+        """[record, linear model, class]"""
         records, classes = len(inputs.starts) - 1, len(self.classes)
-        answers = np.zeros((records, POOLED * classes), np.float32)
-        weights = self.weights.reshape(len(self.keys), POOLED * classes)
-        predict_pooled(self.keys, weights, np.log(self.counts + 1), *inputs, answers)
-        return answers.reshape(records, POOLED, classes)
-
-    def predict_centroids(self, inputs: Sparse) -> Floats:
-        """[record, class], in proportion to the probabilities."""
-        answers = np.zeros((len(inputs.starts) - 1, len(self.classes)), np.float32)
-        point, distances = (np.empty(size, np.float32) for size in self.centroids.centres.shape)
-        predict_centroids(self.centroids, *inputs, point, distances, answers)
-        return answers
+        probabilities = np.zeros((records, LINEAR_COUNT * classes), np.float32)
+        weights = self.weights.reshape(len(self.keys), LINEAR_COUNT * classes)
+        predict_linear(self.keys, weights, np.log(self.counts + 1), inputs, probabilities)
+        return probabilities.reshape(records, LINEAR_COUNT, classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,15 +83,20 @@ class PeerModel:
         return device_id(self.device)
 
     @functools.cached_property
-    def place(self) -> tuple[int, ...]:
+    def location(self) -> tuple[int, ...]:
         """Where a kernel finds it: the addresses of its keys and cells, and their shape."""
         return self.keys.ctypes.data, self.cells.ctypes.data, *self.cells.shape
 
 
 @dataclass(frozen=True)
-class Shared:
-    """Replaced whole on any change. Peers are keyed by their slot on the topic."""
+class SharedModels:
+    """All that the models topic holds. It is replaced whole on any change. Mappings are by the topic's keys."""
 
     fleet: FleetSnapshot | None = None
-    forest: Forest | None = None
+    trained: Mapping[str, BatchModel] = field(default_factory=dict)  # Those with a key of their own, as the forest.
     peers: Mapping[str, PeerModel] = field(default_factory=dict)
+
+    def batch_model(self, spec: ModelSpec) -> BatchModel | None:
+        if spec.key == FLEET_KEY:
+            return self.fleet.batch_models.get(spec.name) if self.fleet else None
+        return self.trained.get(spec.key) if spec.key else None

@@ -10,7 +10,7 @@ import numpy as np
 from ..features.hashing import Features, encode
 from .attributes import of_rows
 from .sampling import KEPT, STEPS, numbered, target_rows, undersample
-from .training_set import MAX_CLASSES
+from .training_set import MAX_CHUNK_CLASSES
 
 MIN_CHUNK_ROWS, MAX_CHUNK_ROWS, MAX_CHUNK_BYTES, MAX_RECORD_BYTES = 20, 3000, 512 << 10, 256 << 10
 CARRY_ROWS, MAX_CARRY_BYTES, MAX_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000
@@ -20,7 +20,9 @@ PATIENCE_MS = 500
 _EXAMINED_TARGETS, _MIN_EXAMINED_ROWS = 3, 500
 
 
-class Record(NamedTuple):
+class ChunkRow(NamedTuple):
+    """A labelled record."""
+
     serial: int  # Its place in the stream.
     label: str
     features: Features
@@ -28,26 +30,28 @@ class Record(NamedTuple):
 
 
 class Chunk(NamedTuple):
+    """A balanced part of the stream."""
+
     number: int
-    records: list[Record]  # In order of arrival.
+    records: list[ChunkRow]  # In order of arrival.
     stands_for: dict[str, int]  # Labels that came since the last chunk; carried records are not counted again.
     removed: dict[str, int]
     # Cleaning takes away the very records that would make a model doubt. These are those records, thinned like the
     # others, so that probabilities can be calibrated on a fair sample.
-    held_out: Sequence[Record] = ()
+    held_out: Sequence[ChunkRow] = ()
 
 
 @dataclass
 class Chunker:
-    """`fresh` is the open chunk, and `carry` holds the newest earlier records of each class."""
+    """IUSDS over a stream. `fresh` is the open chunk, and `carry` holds the newest earlier records of each class."""
 
     seen: int = 0
     chunks: int = 0
     capacity: int = MIN_CHUNK_ROWS
     opened_ms: int = -1
     stands_for: Counter[str] = field(default_factory=Counter)
-    fresh: list[Record] = field(default_factory=list)
-    carry: dict[str, list[Record]] = field(default_factory=dict)
+    fresh: list[ChunkRow] = field(default_factory=list)
+    carry: dict[str, list[ChunkRow]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._fresh_bytes = sum(record.size_bytes for record in self.fresh)
@@ -58,11 +62,11 @@ class Chunker:
 
     def add(self, features: Features, label: str, size_bytes: int) -> Chunk | None:
         """Take one record, and give the chunk if that filled it."""
-        if label not in self.stands_for and len(self.stands_for) >= MAX_CLASSES:
+        if label not in self.stands_for and len(self.stands_for) >= MAX_CHUNK_CLASSES:
             return None
         self.stands_for[label] += 1
         if size_bytes <= MAX_RECORD_BYTES:
-            self.fresh.append(Record(self.seen, label, features, size_bytes))
+            self.fresh.append(ChunkRow(self.seen, label, features, size_bytes))
             self._fresh_bytes += size_bytes
         self.seen += 1
         full = len(self.fresh) >= self.capacity or self._fresh_bytes >= MAX_CHUNK_BYTES
@@ -77,7 +81,7 @@ class Chunker:
         return None
 
     def _close(self, least_rows: int) -> Chunk | None:
-        groups: dict[str, list[Record]] = {label: [] for label in self.stands_for}
+        groups: dict[str, list[ChunkRow]] = {label: [] for label in self.stands_for}
         for record in self.fresh:
             groups[record.label].append(record)
         working, target = self._topped_up(groups, least_rows)
@@ -91,16 +95,16 @@ class Chunker:
         self.chunks, self.stands_for = self.chunks + 1, Counter()
         return Chunk(self.chunks - 1, records, stands_for, removed, held_out)
 
-    def _topped_up(self, groups: dict[str, list[Record]], least_rows: int) -> tuple[dict[str, list[Record]], int]:
+    def _topped_up(self, groups: dict[str, list[ChunkRow]], least_rows: int) -> tuple[dict[str, list[ChunkRow]], int]:
         """Each class's fresh records, and as many carried ones as can stay; and the target."""
         largest = max(least_rows, *map(len, groups.values()))
-        labels = sorted([*groups, *sorted(self.carry.keys() - groups.keys())][:MAX_CLASSES])
+        labels = sorted([*groups, *sorted(self.carry.keys() - groups.keys())][:MAX_CHUNK_CLASSES])
         pools = {label: (self.carry.get(label, []) + groups.get(label, []))[-largest:] for label in labels}
         pools = {label: pool for label, pool in pools.items() if pool}
         target = target_rows([len(pool) for pool in pools.values()])
         return {label: pool[-max(target, len(groups.get(label, []))) :] for label, pool in pools.items()}, target
 
-    def _next_capacity(self, groups: dict[str, list[Record]], target: int) -> int:
+    def _next_capacity(self, groups: dict[str, list[ChunkRow]], target: int) -> int:
         """A tenth of the stream so far, so that a young fleet soon has a model."""
         capacity = min(self.seen // 10, MAX_CHUNK_ROWS)
         # One very rare class holds the target down. Shorter chunks then let the second commonest keep half its rows.
@@ -109,11 +113,11 @@ class Chunker:
             capacity = min(capacity, len(self.fresh) * 2 * target // second)
         return max(capacity, MIN_CHUNK_ROWS)
 
-    def _carry_over(self, groups: dict[str, list[Record]]) -> None:
+    def _carry_over(self, groups: dict[str, list[ChunkRow]]) -> None:
         for label, records in groups.items():
             if records:
                 self.carry[label] = (self.carry.get(label, []) + records)[-CARRY_ROWS:]
-        pools = sorted(self.carry.items(), key=lambda pool: pool[1][-1].serial)[-MAX_CLASSES:]
+        pools = sorted(self.carry.items(), key=lambda pool: pool[1][-1].serial)[-MAX_CHUNK_CLASSES:]
         self.carry, oldest = {}, self.seen - MAX_CARRY_AGE_LABELS
         for label, records in pools:
             room_bytes, kept = min(MAX_CHUNK_BYTES, MAX_CARRY_BYTES // len(pools)), 0
@@ -127,8 +131,8 @@ class Chunker:
 
 
 def _balanced(
-    working: dict[str, list[Record]], target: int, rng: np.random.Generator
-) -> tuple[list[Record], dict[str, int], list[Record]]:
+    working: dict[str, list[ChunkRow]], target: int, rng: np.random.Generator
+) -> tuple[list[ChunkRow], dict[str, int], list[ChunkRow]]:
     """The records that stay, how many each step removed, and those to hold out."""
     groups = list(working.values())
     size, examined = sum(map(len, groups)), max(_EXAMINED_TARGETS * target, _MIN_EXAMINED_ROWS)

@@ -104,7 +104,7 @@ def _faults(
 
 
 def noise(points: NDArray[np.float32], labels: NDArray[np.int32]) -> NDArray[np.float64]:
-    """How many of a row's nearest neighbours are of another class, if most are."""
+    """Edited nearest neighbours: how many of a row's nearest are of another class, if most are."""
     strangers = (labels[nearest(points)[0]] != labels[:, None]).sum(axis=1, dtype=np.float64)
     return strangers * (2 * strangers > NEIGHBOURS)
 

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..features.hashing import HashedBatch
 
-HISTORY_ROWS, MAX_PIECES, MAX_ENTRIES, MAX_CLASSES = 4000, 256, 2_000_000, 256
+HISTORY_ROWS, MAX_PIECES, MAX_ENTRIES, MAX_CHUNK_CLASSES = 4000, 256, 2_000_000, 256
 MAX_PIECE_ENTRIES = 300_000
 _SMALL_PIECE_LABELS, _SMALL_PIECE_ENTRIES = 250, 30_000
 
@@ -27,8 +27,8 @@ class Piece(NamedTuple):
         sizes = np.diff(self.rows.starts)[places]
         starts = np.concatenate(([0], sizes.cumsum()))
         entries = np.repeat(self.rows.starts[places] - starts[:-1], sizes) + np.arange(starts[-1])
-        _, names, tokens, kinds, values = self.rows
-        rows = HashedBatch(starts, names[entries], tokens[entries], kinds[entries], values[entries])
+        by_entry = {name: array[entries] for name, array in self.rows._asdict().items() if name != "starts"}
+        rows = HashedBatch(starts, **by_entry)
         return Piece(rows, self.serials[places], self.labels[places], self.held_out[places], self.stands_for)
 
 
@@ -63,7 +63,7 @@ def extended(history: dict[int, Piece], piece: Piece) -> dict[int, Piece]:
     for each in newest:
         entries += len(each.rows.tokens)
         classes.update(each.stands_for)
-        if len(serials) >= HISTORY_ROWS or entries > MAX_ENTRIES or len(classes) > MAX_CLASSES:
+        if len(serials) >= HISTORY_ROWS or entries > MAX_ENTRIES or len(classes) > MAX_CHUNK_CLASSES:
             break
         serials.update(each.serials.tolist())
         kept += 1
@@ -76,5 +76,5 @@ def _can_absorb(last: Piece, piece: Piece) -> bool:
         and last.rows.size < HISTORY_ROWS
         and len(last.rows.tokens) < _SMALL_PIECE_ENTRIES
         and len(last.rows.tokens) + len(piece.rows.tokens) <= MAX_PIECE_ENTRIES
-        and len(last.stands_for | piece.stands_for) <= MAX_CLASSES
+        and len(last.stands_for | piece.stands_for) <= MAX_CHUNK_CLASSES
     )

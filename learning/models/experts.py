@@ -1,49 +1,50 @@
-"""Which of the fleet's experts a device follows.
+"""`fleet:concepts`: per-device gating for a mixture of eight linear experts.
 
-Each device tells the fleet learner whose example it has just seen, so devices on one concept pool their labels.
+After each label the gate becomes the posterior over the experts. A little is then spread evenly, so that a device can
+switch: the fixed-share update. The posterior also goes to the fleet learner with the example, as each expert's
+responsibility for it, so devices on one concept pool their labels. That is online expectation-maximisation.
 """
 
 import math
 
-from ..compiled.memory import inner
-from .fleet_linear import EXPERTS
-from .softmax import Floats
+from ..compiled.arrays import Floats
+from ..compiled.jit import inline_kernel
 
-# The rows of a device's weights: how far it follows each expert now, how far it has for a while, and its blend.
-NOW, STEADY, BLENDED = 0, 1, 2
-_FIRST_SHARE, _SWITCH = 0.6, 0.02
+EXPERTS = 8
+_FIRST_SHARE, _SWITCH_SHARE = 0.6, 0.02
 
 
-@inner
-def start_concepts(concepts: Floats, device_id: int) -> None:
-    """Devices start on different experts, or all the experts would learn the same."""
+@inline_kernel
+def start_gate(gate: Floats, device_id: int) -> None:
+    """Favour one expert. Devices start on different ones, or all the experts would learn the same."""
     for expert in range(EXPERTS):
-        share = _FIRST_SHARE * (expert == device_id % EXPERTS) + (1 - _FIRST_SHARE) / EXPERTS
-        concepts[NOW, expert] = concepts[STEADY, expert] = share
+        gate[expert] = _FIRST_SHARE * (expert == device_id % EXPERTS) + (1 - _FIRST_SHARE) / EXPERTS
 
 
-@inner
-def mix_experts(weights: Floats, experts: Floats, mixture: Floats) -> None:
+@inline_kernel
+def mix_experts(gate: Floats, experts: Floats, mixture: Floats) -> None:
+    """Write the mean of `experts[expert, class]`, weighted by the gate."""
     for label in range(len(mixture)):
         total = 0.0
         for expert in range(EXPERTS):
-            total += weights[expert] * experts[expert, label]
+            total += gate[expert] * experts[expert, label]
         mixture[label] = total
 
 
-@inner
-def follow_experts(concepts: Floats, experts: Floats, label: int, shares: Floats) -> None:
-    """Write each expert's share of a labelled record. The likelihood is sharpened, or experts are slow to part."""
+@inline_kernel
+def assign_responsibilities(gate: Floats, experts: Floats, label: int, responsibilities: Floats) -> None:
+    """Write the posterior over the experts. The likelihood is sharpened, or experts are slow to specialise."""
     total = 0.0
     for expert in range(EXPERTS):
         likelihood = max(experts[expert, label], 0.0) + 0.01
-        shares[expert] = (concepts[NOW, expert] + 1e-9) * likelihood * math.sqrt(likelihood)
-        total += shares[expert]
+        responsibilities[expert] = (gate[expert] + 1e-9) * likelihood * math.sqrt(likelihood)
+        total += responsibilities[expert]
     for expert in range(EXPERTS):
-        shares[expert] /= total
+        responsibilities[expert] /= total
 
 
-@inner
-def move_concepts(concepts: Floats, shares: Floats) -> None:
+@inline_kernel
+def update_gate(gate: Floats, responsibilities: Floats) -> None:
+    """The fixed-share update."""
     for expert in range(EXPERTS):
-        concepts[NOW, expert] = (1 - _SWITCH) * shares[expert] + _SWITCH / EXPERTS
+        gate[expert] = (1 - _SWITCH_SHARE) * responsibilities[expert] + _SWITCH_SHARE / EXPERTS

@@ -1,4 +1,4 @@
-"""Linear discriminant analysis over the commonest numbers and categories.
+"""`fleet:discriminant`: linear discriminant analysis, with shrinkage, over the commonest numbers and categories.
 
 It is solved outright, correlations included, so it learns far more from a young fleet's few labels than a step for
 each label can. The result is one more linear model. Its loops are kernels because BLAS would start threads.
@@ -8,24 +8,26 @@ import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..compiled.sorted_map import Keys, find, lean
-from ..features.encoding import BIAS, BIAS_KEY, CATEGORY_SIZE, SLOPE_SIZE
+from ..compiled.arrays import Doubles, Floats, Indices, Keys
+from ..compiled.jit import helper_kernel, kernel_no_alloc
+from ..compiled.sorted_map import find
+from ..features.encoding import BIAS, CATEGORY_SIZE, SCORE_SIZE
 from ..features.hashing import CATEGORY, NUMBER
-from ..features.quantiles import SLOPE
+from ..features.keys import BIAS_KEY, UNBINNED, bin_of, kind_of
 from ..features.vocabulary import Vocabulary, rows_of, take_rows
-from .softmax import MAX_DIMENSIONS, MAX_WEIGHT, Floats
+from .softmax import MAX_DIMENSIONS, MAX_WEIGHT
 
-Doubles = NDArray[np.float64]
 _MIN_SHARE, _MIN_CATEGORY_RECORDS = 0.02, 3
-# The covariance leans on the identity as if on a record for each dimension and a few more, and always a little.
-_LEAN_RECORDS, _RIDGE = 5.0, 0.02
+# The covariance is shrunk to the identity as if by a record for each dimension and a few more, and always a little.
+_SHRINKAGE_RECORDS, _RIDGE = 5.0, 0.02
 # Gives an even category the variance of a number.
 _CATEGORY_SCALE = 2.0
 
 
 class Moments(NamedTuple):
+    """The sufficient statistics."""
+
     keys: Keys
     counts: Doubles  # [class]
     sums: Doubles  # [dimension, class]
@@ -38,9 +40,9 @@ def new_moments() -> Moments:
 
 def follow_inputs(moments: Moments, inputs: Vocabulary, learned: int, classes: int) -> Moments:
     """Take as dimensions what records commonly have. A new one counts as having been 0."""
-    kinds, everywhere = inputs.keys >> 60, inputs.uses[0]  # The bias is first, and in every record.
+    kinds, everywhere = kind_of(inputs.keys), inputs.uses[0]  # The bias is first, and in every record.
     least = np.where(kinds == CATEGORY, max(_MIN_SHARE, _MIN_CATEGORY_RECORDS / learned), _MIN_SHARE)
-    numbers = (kinds == NUMBER) & (inputs.keys & SLOPE == SLOPE) & (inputs.keys != BIAS_KEY)
+    numbers = (kinds == NUMBER) & (bin_of(inputs.keys) == UNBINNED) & (inputs.keys != BIAS_KEY)
     common = np.flatnonzero((numbers | (kinds == CATEGORY)) & (inputs.uses >= 0.99 * least * everywhere))
     keys = inputs.keys[np.sort(common[np.argsort(-inputs.uses[common], kind="stable")[:MAX_DIMENSIONS]])]
     more = classes - len(moments.counts)
@@ -52,15 +54,15 @@ def follow_inputs(moments: Moments, inputs: Vocabulary, learned: int, classes: i
     return Moments(keys, np.pad(moments.counts, (0, more)), sums, products)
 
 
-@lean
-def learn_moments(moments: Moments, keys: Keys, values: Floats, label: int, rows: Keys, sizes: Floats) -> None:
-    """`rows` and `sizes` are scratch."""
+@helper_kernel
+def learn_moments(moments: Moments, keys: Keys, values: Floats, label: int, rows: Indices, sizes: Floats) -> None:
+    """Add one record. `rows` and `sizes` are scratch."""
     present = 0
     for dimension in range(len(moments.keys)):
         entry = find(keys, len(keys), moments.keys[dimension])
         if entry >= 0:
             rows[present] = dimension
-            sizes[present] = values[entry] / SLOPE_SIZE if keys[entry] >> 60 == NUMBER else _CATEGORY_SCALE
+            sizes[present] = values[entry] / SCORE_SIZE if kind_of(keys[entry]) == NUMBER else _CATEGORY_SCALE
             present += 1
     moments.counts[label] += 1
     for first in range(present):
@@ -70,26 +72,26 @@ def learn_moments(moments: Moments, keys: Keys, values: Floats, label: int, rows
 
 
 def solve(moments: Moments) -> tuple[Keys, Doubles]:
-    """The keys of inputs, and their weights as [input, class]. The prior is left out."""
+    """The discriminant: the keys of its inputs, and their weights as [input, class]. The prior is left out."""
     _, counts, sums, products = moments
     total = counts.sum() + 1e-9
     mean = sums.sum(axis=1, keepdims=True) / total
-    lean_records = _LEAN_RECORDS + max(0.0, products.trace() / total - (mean**2).sum())
+    shrinkage = _SHRINKAGE_RECORDS + max(0.0, products.trace() / total - (mean**2).sum())
     scatter = products - np.einsum("ic,jc->ij", sums / counts.clip(1e-9), sums)
-    scatter[np.diag_indices(len(scatter))] += lean_records + _RIDGE * total
+    scatter[np.diag_indices(len(scatter))] += shrinkage + _RIDGE * total
     offsets = (sums - counts * mean) / (counts + 1)
     weights = offsets.copy()
-    _solve_in_place(scatter / (max(0.0, total - len(counts)) + lean_records), weights)
+    _solve_in_place(scatter / (max(0.0, total - len(counts)) + shrinkage), weights)
     bias = -(weights * (offsets / 2 + mean)).sum(axis=0) / BIAS
-    scales = np.where(moments.keys >> 60 == NUMBER, 1 / SLOPE_SIZE, _CATEGORY_SCALE / CATEGORY_SIZE)
+    scales = np.where(kind_of(moments.keys) == NUMBER, 1 / SCORE_SIZE, _CATEGORY_SCALE / CATEGORY_SIZE)
     weights = np.nan_to_num(np.vstack((bias - bias.mean(), weights * scales[:, None])))
     # Classes that lie very far apart are tempered as a whole, which keeps their order.
     return np.append(BIAS_KEY, moments.keys), weights / max(1.0, np.abs(weights).max() / MAX_WEIGHT)
 
 
-@lean
+@kernel_no_alloc
 def _solve_in_place(lower: Doubles, columns: Doubles) -> None:
-    """Cholesky's method, for a symmetric matrix given below its diagonal."""
+    """Solve for `columns` by Cholesky's method. The matrix is symmetric, and given below its diagonal."""
     size = len(lower)
     for row in range(size):
         for column in range(row + 1):

@@ -1,110 +1,122 @@
-"""A device's own models: a linear one, the shares of its recent labels, and its last label."""
+"""A device's own models.
+
+`own:linear` is a softmax regression, `own:recent` an exponentially weighted count of its labels, and `own:last` its
+last label. They have a column for each class that the device has seen, after column 0 for all the others.
+"""
 
 import math
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..compiled.memory import inner
-from ..compiled.sorted_map import Keys, find, merge, move_row, wide
+from ..compiled.arrays import Bytes, Floats, Indices, Keys
+from ..compiled.jit import as_int64, inline_kernel
+from ..compiled.sorted_map import find, merge, move_row
 from ..device.layout import COLUMNS, INPUTS_USED, LAST_COLUMN, Device
-from .softmax import CERTAINTY, WEIGHT, Floats, find_rows, kalman_step
+from .softmax import CERTAINTY, WEIGHT, Noise, SparseExample, find_rows, update_softmax
 
 MAX_OWN_CLASSES, MAX_OWN_INPUTS, MAX_OWN_WEIGHTS = 63, 4096, 32_768
-VARIANCE, _DRIFT = 0.2, 0.01
-_RECENT_DECAY, _RECENT_LEAN, _LAST_SHARE = 0.9, 0.5, 0.8
-Columns = NDArray[np.uint8]  # For each class, its column in a device's model.
+NOISE = Noise(variance=0.2, drift=0.01)
+# The cell that tells how much an input has taught: the certainty of the first class that the device saw.
+USEFULNESS = 2 + CERTAINTY
+_RECENT_DECAY, _RECENT_PRIOR_LABELS, _LAST_SHARE = 0.9, 0.5, 0.8
 
 
-@inner
-def most_inputs(columns: int) -> int:
+@inline_kernel
+def max_inputs(columns: int) -> int:
     return min(MAX_OWN_INPUTS, MAX_OWN_WEIGHTS // columns)
 
 
-@inner
-def map_columns(classes: NDArray[np.uint8], columns: Columns) -> None:
-    for label in range(len(columns)):
-        columns[label] = 0
+@inline_kernel
+def map_columns(classes: Bytes, class_columns: Bytes) -> None:
+    """Write each class's column, from the class of each column."""
+    for label in range(len(class_columns)):
+        class_columns[label] = 0
     for column in range(1, len(classes)):
-        columns[classes[column]] = column
+        class_columns[classes[column]] = column
 
 
-@inner
-def spread_logits(logits: Floats, columns: Columns, prior: Floats, probabilities: Floats) -> None:
-    """A device's linear model corrects the prior, so with nothing to say it answers that."""
+@inline_kernel
+def sum_inputs(known: Keys, cells: Floats, keys: Keys, values: Floats, logits: Floats) -> None:
+    """Write the logit of each column of a device's linear model, whose inputs are `known`."""
+    columns = cells.shape[1] // 2
+    for column in range(columns):
+        logits[column] = 0.0
+    for entry in range(len(keys)):
+        row = find(known, len(known), keys[entry])
+        if row >= 0:
+            for column in range(columns):
+                logits[column] += cells[row, 2 * column + WEIGHT] * values[entry]
+
+
+@inline_kernel
+def apply_logits(logits: Floats, class_columns: Bytes, prior: Floats, probabilities: Floats) -> None:
+    """Write the softmax of the columns' logits added to the log prior. With nothing to say, that is the prior."""
     best, total = -1e30, 0.0
     for label in range(len(prior)):
         if prior[label] > 0:
-            best = max(best, logits[columns[label]])
+            best = max(best, logits[class_columns[label]])
     for label in range(len(prior)):
-        gap = np.float32(logits[columns[label]] - best)
+        gap = np.float32(logits[class_columns[label]] - best)
         probabilities[label] = prior[label] * math.exp(gap) if gap < 0 else prior[label]
         total += probabilities[label]
     for label in range(len(prior)):
         probabilities[label] /= total
 
 
-@inner
-def sum_inputs(known: Keys, used: int, cells: Floats, keys: Keys, values: Floats, logits: Floats) -> None:
-    width = cells.shape[1] >> 1
-    for column in range(width):
-        logits[column] = 0.0
-    for entry in range(len(keys)):
-        row = find(known, used, keys[entry])
-        if row >= 0:
-            for column in range(width):
-                logits[column] += cells[row, 2 * column + WEIGHT] * values[entry]
+@inline_kernel
+def predict_recent(label_counts: Floats, class_columns: Bytes, prior: Floats, probabilities: Floats) -> None:
+    """Write each class's share of the recent labels, smoothed by the prior."""
+    total = _RECENT_PRIOR_LABELS
+    for column in range(1, len(label_counts)):
+        total += label_counts[column]
+    for label in range(len(prior)):
+        column = class_columns[label]
+        probabilities[label] = ((label_counts[column] if column else 0.0) + _RECENT_PRIOR_LABELS * prior[label]) / total
 
 
-@inner
-def predict_labels(
-    shares: Floats, last_column: int, columns: Columns, prior: Floats, recent: Floats, last: Floats
-) -> None:
-    total = _RECENT_LEAN
-    for column in range(1, len(shares)):
-        total += shares[column]
+@inline_kernel
+def predict_last(last_column: int, class_columns: Bytes, prior: Floats, probabilities: Floats) -> None:
+    """Write a mixture of the last label and the prior."""
     on_last = _LAST_SHARE if last_column else 0.0
     for label in range(len(prior)):
-        column = columns[label]
-        recent[label] = ((shares[column] if column else 0.0) + _RECENT_LEAN * prior[label]) / total
-        last[label] = on_last * (column == last_column) + (1 - on_last) * prior[label]
+        probabilities[label] = on_last * (class_columns[label] == last_column) + (1 - on_last) * prior[label]
 
 
-@inner
-def prune(keys: Keys, cells: Floats, used: int, most: int) -> int:
-    """Drop the inputs that have taught least, until `most` are left. Returns how many are."""
-    while used > most:
-        mean, kept = 0.0, 0
+@inline_kernel
+def prune(keys: Keys, cells: Floats, used: int, max_used: int) -> int:
+    """Drop the inputs that have taught least, until at most `max_used` are left. Returns how many are."""
+    while used > max_used:
+        mean, kept = 0.0, as_int64(0)
         for row in range(used):
-            mean += cells[row, 2 + CERTAINTY] / used
+            mean += cells[row, USEFULNESS] / used
         for row in range(used):
-            if cells[row, 2 + CERTAINTY] > mean * 1.0001:
+            if cells[row, USEFULNESS] > mean * 1.0001:
                 move_row(keys, cells, row, kept)
                 kept += 1
         used = kept if kept < used else 0
     return used
 
 
-@inner
-def learn_own(
-    device: Device,
-    keys: Keys,
-    values: Floats,
-    predicted: Floats,
-    columns: Columns,
-    label: int,
-    rows: Keys,
-    shares: Floats,
-) -> None:
-    """There must be room for the new `keys`. `rows` and `shares` are scratch."""
-    head, column = device.head, wide(columns[label])
-    used = head[INPUTS_USED] = merge(device.keys, device.cells, wide(head[INPUTS_USED]), keys)
+@inline_kernel
+def sum_by_column(probabilities: Floats, class_columns: Bytes, by_column: Floats) -> None:
+    """Write the probability of each column, from that of each class."""
+    for column in range(len(by_column)):
+        by_column[column] = 0.0
+    for label in range(len(class_columns)):
+        by_column[class_columns[label]] += probabilities[label]
+
+
+@inline_kernel
+def learn_linear(device: Device, keys: Keys, values: Floats, column: int, predicted: Floats, rows: Indices) -> None:
+    """A Kalman step in the device's linear model, which has room for the new `keys`. `rows` is scratch."""
+    used = device.head[INPUTS_USED] = merge(device.keys, device.cells, as_int64(device.head[INPUTS_USED]), keys)
     find_rows(device.keys, used, keys, rows)
-    by_column = shares[: head[COLUMNS]]
-    for other in range(len(by_column)):
-        by_column[other] = 0.0
-        device.shares[other] = _RECENT_DECAY * device.shares[other] + (other == column)
-    for other in range(len(columns)):
-        by_column[columns[other]] += predicted[other]
-    kalman_step(device.cells, wide(0), rows, values, by_column, column, 1.0, VARIANCE, _DRIFT)
-    head[LAST_COLUMN] = column
+    update_softmax(device.cells, as_int64(0), SparseExample(rows, values, column, 1.0), predicted, NOISE)
+
+
+@inline_kernel
+def count_label(device: Device, column: int) -> None:
+    """Update `own:recent` and `own:last`."""
+    for other in range(device.head[COLUMNS]):
+        device.label_counts[other] = _RECENT_DECAY * device.label_counts[other] + (other == column)
+    device.head[LAST_COLUMN] = column

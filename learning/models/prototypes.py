@@ -1,27 +1,51 @@
-"""Each class as a few averages of its records' numbers, for shapes that no linear model fits."""
+"""`fleet:centroids`: a prototype classifier, for shapes that no linear model fits.
+
+Each class is a few centroids of its records' numbers, kept by online k-means. They vote by a Gaussian kernel.
+"""
 
 import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..compiled.jit import compiled
-from ..compiled.sorted_map import Keys, find, lean
+from ..compiled.arrays import Bytes, Floats, Keys
+from ..compiled.jit import helper_kernel, kernel_no_alloc, vector_kernel
+from ..compiled.sorted_map import find
+from ..features.hashing import HashedBatch
+from ..features.quantiles import Sparse
 from ..features.vocabulary import Vocabulary, rows_of, take_rows
-from .softmax import MAX_DIMENSIONS, Floats
+from .softmax import MAX_DIMENSIONS
 
 MAX_CENTROIDS = 256
 _CENTROIDS, _MEMORY_RECORDS, _MIN_COUNT = 128, 20, 0.3
-_vectorised = compiled(_nrt=False, fastmath=True)
 
 
 class Centroids(NamedTuple):
+    """The centroids of all the classes."""
+
     keys: Keys  # Of the numbers.
     centres: Floats  # [number, centroid]
-    labels: NDArray[np.uint8]
+    labels: Bytes
     counts: Floats  # 0 for a free one.
     spread: Floats  # One value: the usual squared distance from a record to the nearest of its class.
+
+
+class Prototypes(NamedTuple):
+    """Published centroids, as a model of the pool."""
+
+    classes: list[str]
+    centroids: Centroids
+
+    @property
+    def nbytes(self) -> int:
+        return sum(array.nbytes for array in self.centroids)
+
+    def predict(self, rows: HashedBatch, inputs: Sparse, /) -> Floats:
+        """[record, class], in proportion to the probabilities."""
+        votes = np.zeros((rows.size, len(self.classes)), np.float32)
+        point, distances = (np.empty(size, np.float32) for size in self.centroids.centres.shape)
+        _vote(self.centroids, inputs, point, distances, votes)
+        return votes
 
 
 def new_centroids() -> Centroids:
@@ -40,13 +64,13 @@ def follow_numbers(centroids: Centroids, samples: Vocabulary) -> Centroids:
 
 
 def publish_centroids(centroids: Centroids) -> Centroids:
-    """Only averages of several records leave the learner."""
+    """The centroids that may leave the learner: those that average several records."""
     kept = np.flatnonzero(centroids.counts > 1.5)
     keys, centres, labels, counts, spread = centroids
     return Centroids(keys, centres.take(kept, axis=1), labels[kept], counts[kept], spread.copy())
 
 
-@_vectorised
+@vector_kernel
 def _measure(centroids: Centroids, keys: Keys, values: Floats, point: Floats, distances: Floats) -> int:
     """Write a record's `point` and its squared `distances`. Returns how many of the numbers it has."""
     present, centres = 0, centroids.centres
@@ -63,10 +87,12 @@ def _measure(centroids: Centroids, keys: Keys, values: Floats, point: Floats, di
     return present
 
 
-@lean
+@helper_kernel
 def learn_centroids(
-    centroids: Centroids, keys: Keys, values: Floats, label: int, classes: int, point: Floats, distances: Floats
+    centroids: Centroids, keys: Keys, values: Floats, label: int, classes: int, scratch: Floats
 ) -> None:
+    """Move the nearest centroid of the record's class towards it, or start another if that is far away."""
+    point, distances = scratch[:MAX_DIMENSIONS], scratch[MAX_DIMENSIONS : MAX_DIMENSIONS + MAX_CENTROIDS]
     if not _measure(centroids, keys, values, point, distances):
         return
     counts, nearest, least, own = centroids.counts, -1, 0, 0
@@ -88,17 +114,10 @@ def learn_centroids(
         centroids.centres[number, nearest] += step
 
 
-@lean
-def predict_centroids(
-    centroids: Centroids,
-    starts: NDArray[np.int64],
-    keys: Keys,
-    values: Floats,
-    point: Floats,
-    distances: Floats,
-    answers: Floats,
-) -> None:
-    """Each class's share of the vote. `answers` start as zeros, and stay so for a record with no numbers."""
+@kernel_no_alloc
+def _vote(centroids: Centroids, inputs: Sparse, point: Floats, distances: Floats, votes: Floats) -> None:
+    """Add up each class's `votes`. They start as zeros, and stay so for a record with no numbers."""
+    starts, keys, values = inputs
     sharpness = math.sqrt(len(centroids.keys)) / (centroids.spread[0] + 0.01)
     for record in range(len(starts) - 1):
         start, end = starts[record], starts[record + 1]
@@ -109,4 +128,4 @@ def predict_centroids(
             for centroid in range(len(distances)):
                 # Nearly exp(-x), for a few multiplications.
                 closeness = max(np.float32(0), np.float32(1 - sharpness * (distances[centroid] - least) / 32))
-                answers[record, centroids.labels[centroid]] += centroids.counts[centroid] * closeness**32
+                votes[record, centroids.labels[centroid]] += centroids.counts[centroid] * closeness**32

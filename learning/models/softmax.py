@@ -1,22 +1,43 @@
-"""Softmax regression over sparse inputs, trained by a diagonal Kalman step."""
+"""Softmax regression over sparse inputs, trained by an extended Kalman filter with a diagonal covariance.
+
+A model is an array `cells[input, 2 * column + WEIGHT or CERTAINTY]`, with a column for each class.
+"""
 
 import math
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ..compiled.sorted_map import Keys, find, lean
+from ..compiled.arrays import Floats, Indices, Keys
+from ..compiled.jit import helper_kernel, kernel_no_alloc
+from ..compiled.sorted_map import find
 
-Floats = NDArray[np.float32]
 # A cell holds a weight, and how much of its first variance it has lost. So a row of zeros is a new one.
-WEIGHT, CERTAINTY = 0, 1
+WEIGHT, CERTAINTY = range(2)
 MAX_WEIGHT = 30.0
 MAX_DIMENSIONS = 256  # Of the models that are dense.
 _MIN_CURVATURE = 0.05
 
 
-@lean
+class SparseExample(NamedTuple):
+    """A labelled record, with its inputs looked up in a model."""
+
+    rows: Indices  # Each input's row of cells, or -1.
+    values: Floats
+    label: int
+    weight: float  # From 0 to 1.
+
+
+class Noise(NamedTuple):
+    """The filter's settings."""
+
+    variance: float  # Of a weight that has seen nothing.
+    drift: float  # The part of the variance lost that each step gives back.
+
+
+@helper_kernel
 def softmax(logits: Floats) -> None:
+    """Turn logits into probabilities, in place."""
     best, total = logits[0], np.float32(0)
     for logit in logits:
         best = max(best, logit)
@@ -27,49 +48,41 @@ def softmax(logits: Floats) -> None:
         logits[label] /= total
 
 
-@lean
-def find_rows(known: Keys, used: int, keys: Keys, rows: NDArray[np.int64]) -> None:
+@helper_kernel
+def find_rows(known: Keys, used: int, keys: Keys, rows: Indices) -> None:
+    """Write the row of each of `keys` among the first `used` of `known`, or -1."""
     for entry in range(len(keys)):
         rows[entry] = find(known, used, keys[entry])
 
 
-@lean
-def sum_logits(cells: Floats, first: int, rows: NDArray[np.int64], values: Floats, logits: Floats) -> None:
-    """Of the model whose columns start at `first` in `cells[row, 2 * column + WEIGHT]`. A row of -1 is skipped."""
+@helper_kernel
+def sum_logits(cells: Floats, first_column: int, rows: Indices, values: Floats, logits: Floats) -> None:
+    """Write the logits of the model whose columns start at `first_column`, for inputs that are already looked up."""
     for column in range(len(logits)):
         total = np.float32(0)
         for entry in range(len(values)):
             if rows[entry] >= 0:
-                total += cells[rows[entry], 2 * (first + column) + WEIGHT] * values[entry]
+                total += cells[rows[entry], 2 * (first_column + column) + WEIGHT] * values[entry]
         logits[column] = total
 
 
-@lean
-def kalman_step(
-    cells: Floats,
-    first: int,
-    rows: NDArray[np.int64],
-    values: Floats,
-    probabilities: Floats,
-    label: int,
-    share: float,
-    variance: float,
-    drift: float,
-) -> None:
-    """Learn from a `share` of one example. Each step gives back a part `drift` of the `variance` that was lost."""
-    for column in range(len(probabilities)):
-        cell, probability, spread = 2 * (first + column), probabilities[column], 0.0
+@kernel_no_alloc
+def update_softmax(cells: Floats, first_column: int, example: SparseExample, predicted: Floats, noise: Noise) -> None:
+    """One Kalman step on an example, to which the model gave the probabilities `predicted`."""
+    (rows, values, label, importance), (variance, drift) = example, noise
+    for column in range(len(predicted)):
+        cell, probability, logit_variance = 2 * (first_column + column), predicted[column], 0.0
         for entry in range(len(values)):
             if rows[entry] >= 0:
-                spread += (variance - cells[rows[entry], cell + CERTAINTY]) * values[entry] ** 2
-        curvature = share * max(probability * (1 - probability), _MIN_CURVATURE)
-        gain = 1 / (1 + curvature * spread)
-        error = share * gain * ((column == label) - probability)
+                logit_variance += (variance - cells[rows[entry], cell + CERTAINTY]) * values[entry] ** 2
+        curvature = importance * max(probability * (1 - probability), _MIN_CURVATURE)
+        gain = 1 / (1 + curvature * logit_variance)
+        error = importance * gain * ((column == label) - probability)
         for entry in range(len(values)):
             row = rows[entry]
             if row >= 0:
-                reach = (variance - cells[row, cell + CERTAINTY]) * values[entry]
-                weight = cells[row, cell + WEIGHT] + reach * error
+                cov_x = (variance - cells[row, cell + CERTAINTY]) * values[entry]
+                weight = cells[row, cell + WEIGHT] + cov_x * error
                 cells[row, cell + WEIGHT] = min(max(weight, -MAX_WEIGHT), MAX_WEIGHT)
-                certainty = (cells[row, cell + CERTAINTY] + reach * reach * curvature * gain) * (1 - share * drift)
+                certainty = (cells[row, cell + CERTAINTY] + cov_x * cov_x * curvature * gain) * (1 - importance * drift)
                 cells[row, cell + CERTAINTY] = min(certainty, 0.9999 * variance)

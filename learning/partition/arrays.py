@@ -1,66 +1,54 @@
-"""The arrays that the loop over a batch reads and writes."""
+"""The structs that the event loop reads and writes."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled.sorted_map import Keys
+from ..compiled.arrays import Flags, Floats, Indices
+from ..device.update import PeerTrial, RunningMean
+from ..ensemble.decision import ClassCounts
+from ..ensemble.weighting import Weighing
+from ..features.encoding import Regions
 from ..features.quantiles import Sparse
-from ..models.softmax import Floats
 
-ANSWER, SKIP = -1, -2  # In place of an event's label.
-BYTES, DRIFTED = 0, 1
+PREDICT, SKIP = -1, -2  # In place of an event's label.
 
 
 class Events(NamedTuple):
+    """A batch. Each event is a record to predict, or a record with a label to learn."""
+
     slots: NDArray[np.int32]
     labels: NDArray[np.int32]
-    windowed: NDArray[np.bool_]
+    windowed: Flags
     inputs: Sparse
-    region_starts: Keys
-    regions: Keys
-    borrowed: Floats  # [event, model, class]
+    regions: Regions
+    shared: Floats  # [event, source, class]: the shared models' predictions.
 
 
-class Results(NamedTuple):
+class EventResults(NamedTuple):
+    """What the loop finds, with a row for each event."""
+
     probabilities: Floats
     answers: NDArray[np.int32]
-    models: NDArray[np.int32]  # The one with the most weight; from FIRST_PEER on, in the order of `Peers`; or -1.
-    drift: NDArray[np.bool_]
-    memos: NDArray[np.int8]
-    expert_shares: Floats
-    unnamed: NDArray[np.bool_]  # For each of `Events.regions`.
+    # The model with the most weight: one of the registry's, or after those a peer in the order of `Peers`; or -1.
+    models: NDArray[np.int32]
+    drift: Flags  # Of a prediction, whether its device is flagged. Of a label, whether it raised the flag.
+    meta_features: NDArray[np.int8]  # [event, class, input]
+    responsibilities: Floats
+    unnamed: Flags  # For each of `Events.regions.keys`.
 
 
-class Partition(NamedTuple):
-    """The devices' state by slot, and what they have in common. A device with no label has the address 0."""
+class LoopState(NamedTuple):
+    """The settings, what the devices of a partition have in common, and scratch."""
 
-    addresses: Keys
-    ids: Keys
-    recents: NDArray[np.uint8]
-    counts: Floats  # Of the labels that this partition has seen.
-    usual: Floats  # [2, model]: each one's mean loss here, and over how many labels.
-    totals: Keys
-
-
-class Policy(NamedTuple):
-    window: int
-    seats: int
-    bins: int
     grid: bool
     balanced: bool
     has_fleet: bool
-    allowed: Floats  # 1 for each model in the pool.
-    thresholds: Floats
-    fleet_counts: Floats
-    calibration: Floats
-
-
-class Scratch(NamedTuple):
-    by_class: Floats  # [2, class]
-    by_model: Floats  # [2, model]
-    by_place: Floats
-    places: NDArray[np.int32]
-    replayed: Floats  # [place, column]
-    rows: Keys
+    thresholds: Floats  # [class]; 0 for none.
+    stacking_weights: Floats
+    class_counts: ClassCounts
+    mean_loss: RunningMean
+    weighing: Weighing
+    trial: PeerTrial
+    rows: Indices  # Scratch for a device's inputs.

@@ -1,199 +1,177 @@
-"""The loop over a batch: each record is answered, and each label learned, by its own device and in order."""
+"""The loop over a batch: each record is predicted, and each label learned, by its own device and in order."""
 
-import numpy as np
-from numpy.typing import NDArray
+from typing import NamedTuple
 
-from ..compiled.memory import inner
-from ..compiled.sorted_map import Keys, find, lean, wide
+from ..compiled.arrays import Bytes, Floats, Keys
+from ..compiled.jit import as_int64, inline_kernel, kernel_no_alloc
+from ..compiled.sorted_map import find
+from ..device.arena import DeviceArrays
 from ..device.layout import (
+    COLUMNS,
     DRIFT_LEFT,
-    FIRST_PEER,
-    FOCUS,
-    FOCUS_FEATURE,
-    LESSONS,
-    SEATS,
-    WINDOW,
+    GATING_FEATURE,
+    GATING_STRENGTH,
+    LABELS_LEARNED,
     Device,
-    device_at,
-    reshape,
-    size_at,
-    table_at,
+    device_of,
+    resized,
+    size_of,
+    table_of,
 )
 from ..device.update import make_room, mark_unnamed, record_losses, try_peer
-from ..ensemble.decision import choose, find_prior, recall, remember
-from ..ensemble.drift import watch_drift
-from ..ensemble.pool import BLEND, LAST, OWN_LINEAR, Pool, ask_device, ask_experts, ask_fleet, take_vote
-from ..ensemble.region_gate import FULL_FOCUS, find_focus, weigh_in_focus
-from ..ensemble.region_table import RECORDS, Table, add_record
-from ..ensemble.selection import Rules, likeliest, published_vote, published_weights
-from ..ensemble.stacking import FOCUSED, PREVIOUS, VOTE, Memo, calibrate, write_input, write_prior
-from ..ensemble.weighting import score_models, weigh_models
-from ..fleet.peers import Peers
+from ..ensemble.decision import choose_class, find_prior, recall_previous, remember
+from ..ensemble.drift import detect_drift
+from ..ensemble.pool import Pool, predict_experts, predict_fleet, predict_own, predict_peers, take_vote
+from ..ensemble.region_gate import FULL_STRENGTH, find_gating_feature, gated_weights
+from ..ensemble.region_table import RegionTable, add_record
+from ..ensemble.selection import SelectionRules, likeliest, published_vote
+from ..ensemble.stacking import GATED_VOTE, PREVIOUS, VOTE, Inputs, predict_stacked, write_input, write_prior
+from ..ensemble.weighting import Weighing, weigh_pool
 from ..models.blend import learn_blend
-from ..models.experts import BLENDED, NOW, follow_experts, move_concepts, start_concepts
-from ..models.fleet_linear import EXPERTS, FIRST_EXPERT
-from ..models.local import learn_own, map_columns
-from ..models.softmax import Floats
-from .arrays import ANSWER, BYTES, DRIFTED, Events, Partition, Policy, Results, Scratch
+from ..models.experts import EXPERTS, assign_responsibilities, start_gate, update_gate
+from ..models.fleet_linear import FIRST_EXPERT
+from ..models.local import count_label, learn_linear, map_columns, sum_by_column
+from .arrays import PREDICT, EventResults, Events, LoopState
 
-_FOCUS_EVERY_LABELS = 16
+_GATING_EVERY_LABELS, _LABELS_WRAP = 16, 1 << 30
 
 
-@inner
-def _prepare(address: int, device_id: int, window: int, seats: int) -> int:
-    """A block for a device's first label, or after a change of settings."""
-    inputs, columns = (len(device_at(address).keys), len(device_at(address).classes)) if address else (0, 1)
-    prepared = reshape(address, window, seats, wide(0), inputs, columns)
+class _Record(NamedTuple):
+    """One event's part of the batch."""
+
+    keys: Keys  # Of its inputs.
+    values: Floats
+    regions: Keys
+    experts: Floats  # [expert, class]
+
+
+@inline_kernel
+def _make_room(devices: DeviceArrays, slot: int, record: _Record, label: int, class_columns: Bytes) -> int:
+    """Fit a device's block, its first if need be, to a labelled record. Returns how many inputs it will learn."""
+    address = devices.addresses[slot]
+    devices.block_bytes[0] -= size_of(address)
     if not address:
-        start_concepts(device_at(prepared).concepts, device_id)
-    return prepared
+        address = resized(devices.blank[0], as_int64(0), as_int64(0), as_int64(1))
+        start_gate(device_of(address).gate, devices.ids[slot])
+        start_gate(device_of(address).steady_gate, devices.ids[slot])
+    map_columns(device_of(address).classes, class_columns)
+    devices.addresses[slot], taken = make_room(address, record.regions, record.keys, label, not class_columns[label])
+    devices.block_bytes[0] += size_of(devices.addresses[slot])
+    return taken
 
 
-@lean
-def new_blank(window: int, seats: int) -> int:
-    """Stands in for every device that has had no label."""
-    address = _prepare(wide(0), wide(0), window, seats)
-    for expert in range(EXPERTS):
-        device_at(address).concepts[NOW, expert] = 1 / EXPERTS
-    return address
-
-
-@inner
+@inline_kernel
 def _vote(
-    table: Table, regions: Keys, usual: Floats, pool: Pool, rules: Rules | None, scratch: Scratch, vote: Floats
+    table: RegionTable, regions: Keys, pool: Pool, state: LoopState, rules: SelectionRules | None, vote: Floats
 ) -> int:
-    """Returns the model with the most weight, or -1 if none has anything to say."""
+    """Write the pool's vote. Returns the row with the most weight, or -1 if none has anything to say."""
     voters = len(table.losses) - EXPERTS
-    scores, weights = scratch.by_model[0, :voters], scratch.by_model[1, :voters]
-    if rules is None:
-        score_models(table, regions, usual, scores, scratch.by_place, scratch.places)
-        weigh_models(scores, wide(table.sizes[RECORDS]), pool.shares, weights)
-    else:
-        published_weights(table, regions, pool.shares, rules, weights)
+    weigh_pool(table, regions, pool.prior_weights[:voters], state.mean_loss.means, rules, state.weighing)
+    weights = state.weighing.weights[:voters]
     best = likeliest(weights)
-    take_vote(weights, pool.answers, pool.prior, vote)
+    take_vote(weights, pool.probabilities, pool.prior, vote)
     if rules is not None:  # noqa: SIM102 (numba drops the branch only if this is its whole test)
         if weights[best] > 0:
-            published_vote(pool.answers, weights, rules, vote)
+            published_vote(pool.probabilities, weights, rules, vote)
     return best if weights[best] > 0 else -1
 
 
-@inner
-def _write_memo(
-    device: Device,
-    table: Table,
-    regions: Keys,
-    experts: Floats,
-    vote: Floats,
-    recent: NDArray[np.uint8],
-    pool: Pool,
-    scratch: Scratch,
-    memo: Memo,
+@inline_kernel
+def _write_meta_features(vote: Floats, recent: Bytes, pool: Pool, inputs: Inputs) -> None:
+    """Write the stacker's inputs, all but the gated vote."""
+    prior = pool.prior
+    write_prior(inputs, prior)
+    write_input(inputs, as_int64(VOTE), vote, prior, 1.0)
+    for model in range(len(pool.members.enabled)):
+        if pool.prior_weights[model] > 0:
+            write_input(inputs, model, pool.probabilities[model], prior, 1.0)
+    if pool.prior_weights[pool.members.own_last] > 0:
+        recall_previous(recent, prior, pool.spare)
+        write_input(inputs, as_int64(PREVIOUS), pool.spare, prior, 1.0)
+
+
+@inline_kernel
+def _write_gated_vote(
+    device: Device, table: RegionTable, record: _Record, pool: Pool, weighing: Weighing, inputs: Inputs
 ) -> None:
-    """The calibration's inputs."""
-    prior, other, weights = pool.prior, scratch.by_class[1], scratch.by_model[1, : len(table.losses)]
-    write_prior(memo, prior)
-    write_input(memo, wide(VOTE), vote, prior, 1.0)
-    for model in range(FIRST_PEER):
-        if pool.shares[model] > 0:
-            write_input(memo, model, pool.answers[model], prior, 1.0)
-    if pool.shares[LAST] > 0:
-        recall(recent, prior, other)
-        write_input(memo, wide(PREVIOUS), other, prior, 1.0)
-    if device.head[FOCUS]:
-        ask_experts(experts, len(table.losses), pool)
-        if weigh_in_focus(table, regions, wide(device.head[FOCUS_FEATURE]), pool.shares, scratch.places, weights):
-            take_vote(weights, pool.answers, prior, other)
-            write_input(memo, wide(FOCUSED), other, prior, device.head[FOCUS] / FULL_FOCUS)
+    """Write the stacker's input from the region gate."""
+    predict_experts(record.experts, pool)
+    feature = as_int64(device.head[GATING_FEATURE])
+    if gated_weights(table, record.regions, feature, pool.prior_weights, weighing.places, weighing.weights):
+        take_vote(weighing.weights, pool.probabilities, pool.prior, pool.spare)
+        write_input(inputs, as_int64(GATED_VOTE), pool.spare, pool.prior, device.head[GATING_STRENGTH] / FULL_STRENGTH)
 
 
-@inner
-def _learn(
-    device: Device, keys: Keys, values: Floats, label: int, expert_shares: Floats, pool: Pool, scratch: Scratch
-) -> None:
-    learn_blend(device.concepts[BLENDED], pool.odds, pool.answers[BLEND], label, pool.logits)
-    move_concepts(device.concepts, expert_shares)
-    learn_own(device, keys, values, pool.answers[OWN_LINEAR], pool.columns, label, scratch.rows, pool.logits)
-    device.head[LESSONS] = device.head[LESSONS] % (1 << 30) + 1
+@inline_kernel
+def _learn_weights(device: Device, keys: Keys, values: Floats, label: int, pool: Pool, rows: Keys) -> None:
+    """Train the device's blend and its linear model, from what they have just predicted."""
+    learn_blend(device.blend, pool.expert_log_odds, pool.probabilities[pool.members.blend], label, pool.logits)
+    predicted = pool.logits[: device.head[COLUMNS]]
+    sum_by_column(pool.probabilities[pool.members.own_linear], pool.class_columns, predicted)
+    learn_linear(device, keys, values, as_int64(pool.class_columns[label]), predicted, rows)
 
 
-@inner
-def _fit(partition: Partition, slot: int, policy: Policy, regions: Keys, keys: Keys, label: int, pool: Pool) -> int:
-    """Fit a device's block to the settings and, given a label, to its record. Returns how many inputs it will learn."""
-    address, taught = partition.addresses[slot], 0
-    partition.totals[BYTES] -= size_at(address)
-    if not address or _is_stale(address, policy):
-        address = _prepare(address, partition.ids[slot], policy.window, policy.seats)
-    if label >= 0:
-        map_columns(device_at(address).classes, pool.columns)
-        address, taught = make_room(address, regions, keys, label, not pool.columns[label])
-    partition.addresses[slot] = address
-    partition.totals[BYTES] += size_at(address)
-    return taught
-
-
-@inner
-def _is_stale(address: int, policy: Policy) -> bool:
-    head = device_at(address).head
-    return head[WINDOW] != policy.window or head[SEATS] != policy.seats
-
-
-@lean
+@kernel_no_alloc
 def run_events(
     events: Events,
-    partition: Partition,
-    blank: int,
-    policy: Policy,
-    rules: Rules | None,
-    peers: Peers,
+    devices: DeviceArrays,
     pool: Pool,
-    scratch: Scratch,
-    results: Results,
+    state: LoopState,
+    rules: SelectionRules | None,
+    results: EventResults,
 ) -> None:
-    """`rules` are those of the published method, if that is in use."""
-    counts, published = scratch.by_class[0], rules is not None
+    """Take a batch's events in order. `rules` are those of the published method, if that is in use."""
+    published, inputs, first_peer = rules is not None, events.inputs, len(pool.members.enabled)
     for event in range(len(events.slots)):
-        slot, label = wide(events.slots[event]), wide(events.labels[event])
-        start, end = events.inputs.starts[event], events.inputs.starts[event + 1]
-        keys, values, borrowed = events.inputs.keys[start:end], events.inputs.values[start:end], events.borrowed[event]
-        start, end = events.region_starts[event], events.region_starts[event + 1]
-        regions, learns, taught = events.regions[start:end], label >= 0 and bool(events.windowed[event]), 0
-        if learns or _is_stale(partition.addresses[slot] or blank, policy):
-            taught = _fit(partition, slot, policy, regions, keys, label if learns else -1, pool)
-        device, table = device_at(partition.addresses[slot] or blank), table_at(partition.addresses[slot] or blank)
-        experts, expert_shares = borrowed[FIRST_EXPERT : FIRST_EXPERT + EXPERTS], results.expert_shares[event]
+        slot, label, shared = as_int64(events.slots[event]), as_int64(events.labels[event]), events.shared[event]
+        start, end = inputs.starts[event], inputs.starts[event + 1]
+        keys, values, experts = inputs.keys[start:end], inputs.values[start:end], shared[FIRST_EXPERT:][:EXPERTS]
+        start, end = events.regions.starts[event], events.regions.starts[event + 1]
+        record = _Record(keys, values, events.regions.keys[start:end], experts)
+        learns = label >= 0 and bool(events.windowed[event])
+        taken = _make_room(devices, slot, record, label, pool.class_columns) if learns else 0
+        address, responsibilities = devices.addresses[slot] or devices.blank[0], results.responsibilities[event]
+        device, table = device_of(address), table_of(address)
         if label >= 0:
-            partition.counts[label] += 1
-            follow_experts(device.concepts, experts, label, expert_shares)
-        if label != ANSWER and not learns:
+            state.class_counts.partition[label] += 1
+            assign_responsibilities(device.gate, experts, label, responsibilities)
+        if label != PREDICT and not learns:
             continue
 
-        map_columns(device.classes, pool.columns)
-        shown = learns or not policy.has_fleet
-        if not find_prior(policy.fleet_counts, partition.counts, pool.columns, shown, counts, pool.prior):
+        map_columns(device.classes, pool.class_columns)
+        if not find_prior(state.class_counts, pool.class_columns, learns or not state.has_fleet, pool.prior):
             continue
-        ask_fleet(borrowed, device.concepts, policy.allowed, pool)
-        ask_device(device, peers, keys, values, policy.allowed, pool)
-        answer = results.probabilities[event]
-        best = _vote(table, regions[-1:] if policy.grid else regions, partition.usual[0], pool, rules, scratch, answer)
+        predict_fleet(shared, device, pool)
+        predict_own(device, keys, values, pool)
+        predict_peers(device.peers, keys, values, pool)
+        probabilities = results.probabilities[event]
+        best = _vote(table, record.regions[-1:] if state.grid else record.regions, pool, state, rules, probabilities)
 
         if learns:
-            mark_unnamed(device, table, regions, results.unnamed[start:end])
-            ask_experts(experts, len(table.losses), pool)
-            record_losses(table, add_record(table, regions, label), pool, label, published, partition.usual)
-            partition.totals[DRIFTED] += watch_drift(device, experts, expert_shares, label, likeliest(answer) != label)
-            _learn(device, keys[:taught], values[:taught], label, expert_shares, pool, scratch)
-            if device.head[LESSONS] % _FOCUS_EVERY_LABELS == 0:
-                device.head[FOCUS_FEATURE], device.head[FOCUS] = find_focus(table, pool.shares, scratch.places)
-            own_id = partition.ids[slot]
-            try_peer(device, table, own_id, peers, pool, policy.bins, published, scratch.places, scratch.replayed)
+            mark_unnamed(device, table, record.regions, results.unnamed[start:end])
+            predict_experts(experts, pool)
+            record_losses(table, add_record(table, record.regions, label), pool, label, published, state.mean_loss)
+            wrong = likeliest(probabilities) != label
+            results.drift[event] = detect_drift(device, experts, responsibilities, label, wrong)
+            update_gate(device.gate, responsibilities)
+            _learn_weights(device, keys[:taken], values[:taken], label, pool, state.rows)
+            count_label(device, as_int64(pool.class_columns[label]))
+            device.head[LABELS_LEARNED] = device.head[LABELS_LEARNED] % _LABELS_WRAP + 1
+            if device.head[LABELS_LEARNED] % _GATING_EVERY_LABELS == 0:
+                feature, strength = find_gating_feature(table, pool.prior_weights, state.weighing.places)
+                device.head[GATING_FEATURE], device.head[GATING_STRENGTH] = feature, strength
+            try_peer(device, table, devices.ids[slot], pool, state.trial)
             continue
+
         if not published:
-            recent, memo = partition.recents[slot], results.memos[event]
-            _write_memo(device, table, regions, experts, answer, recent, pool, scratch, memo)
-            calibrate(policy.calibration, memo, answer)
-            remember(answer, recent)
-        if best >= FIRST_PEER:
-            best = FIRST_PEER + find(peers.ids, len(peers.ids), device.peers[best - FIRST_PEER])
-        results.answers[event] = choose(answer, counts, policy.balanced, policy.thresholds)
+            meta_features = results.meta_features[event]
+            _write_meta_features(probabilities, devices.recents[slot], pool, meta_features)
+            if device.head[GATING_STRENGTH]:
+                _write_gated_vote(device, table, record, pool, state.weighing, meta_features)
+            predict_stacked(state.stacking_weights, meta_features, probabilities)
+            remember(probabilities, devices.recents[slot])
+        if best >= first_peer:
+            peer_ids = pool.members.peers.ids
+            best = first_peer + find(peer_ids, len(peer_ids), device.peers[best - first_peer])
+        results.answers[event] = choose_class(probabilities, state.class_counts.used, state.balanced, state.thresholds)
         results.models[event], results.drift[event] = best, device.head[DRIFT_LEFT] > 0

@@ -1,4 +1,4 @@
-"""The devices of one partition."""
+"""The devices of one partition: the way in to predicting and learning."""
 
 import itertools
 import operator
@@ -8,105 +8,149 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..compiled.arrays import Bytes, Flags, Floats
 from ..device.arena import DeviceArena
-from ..ensemble.pool import MAX_MODELS, new_pool
+from ..device.limits import MAX_PEER_SLOTS
+from ..device.refit import FIRST_LOSS, Template, remap_losses
+from ..device.update import PeerTrial, RunningMean
+from ..ensemble.decision import ClassCounts
+from ..ensemble.meta_features import write_header
+from ..ensemble.pool import new_pool
+from ..ensemble.region_table import member_words
 from ..ensemble.selection import make_rules
-from ..ensemble.stacking import INPUTS
+from ..ensemble.weighting import new_weighing
 from ..features.encoding import make_inputs, make_regions
-from ..features.first_quantiles import FirstScales
+from ..features.first_quantiles import FirstQuantiles
 from ..features.hashing import Features, HashedBatch
-from ..features.names import spell
+from ..features.names import encode_feature_names
 from ..features.quantiles import rank_rows
 from ..fleet.borrowing import Borrowing
 from ..fleet.classes import Classes
-from ..fleet.peer_candidates import PeerCandidate, choose_slot, make_offer
-from ..fleet.snapshots import PeerModel, Shared
-from ..models.fleet_linear import EXPERTS
+from ..fleet.peer_candidates import PeerCandidate, choose_number, make_candidate
+from ..fleet.snapshots import PeerModel, SharedModels
+from ..fleet.training_context import NO_ROW, TrainingContexts, write_contexts
+from ..models.experts import EXPERTS
 from ..models.local import MAX_OWN_CLASSES, MAX_OWN_INPUTS
-from ..options import MODELS, LearningOptions
-from .arrays import ANSWER, DRIFTED, SKIP, Events, Policy, Results, Scratch
+from ..models.registry import find_models
+from ..options import LearningOptions
+from .arrays import PREDICT, SKIP, EventResults, Events, LoopState
 from .event_loop import run_events
 
-# Of one record. The published method needs the words of a text; the product's own only needs a few.
+# Of one record. The published method needs the words of a text; the default one only needs a few.
 MAX_REGIONS, MAX_PUBLISHED_REGIONS = 32, 255
 MAX_TABLE_BYTES = 4_500_000  # So that a device fits in a row under any settings.
-_LABELS_BETWEEN_OFFERS, _MAX_CANDIDATES = 25, 4
+EXTRA_LOSS_ROWS = MAX_PEER_SLOTS + EXPERTS  # In the mean losses, after the models' rows.
+_LABELS_BETWEEN_CANDIDATES, _MAX_CANDIDATES = 25, 4
 
 
 class LabelEvent(NamedTuple):
+    """A label for the record that is one of a batch's events."""
+
     event: int
     label: str
-    memo: bytes | int  # The record's row of `Outcome.memos`, or the event in this batch that answered it.
+    served: bytes | int  # The record's row of `Outcome.meta_features`, or the event in this batch that predicted it.
     windowed: bool = True  # If not, it goes to the fleet but leaves the device's window and own models alone.
 
 
 class Outcome(NamedTuple):
-    """One row for each event. Those of lessons mean nothing."""
+    """The result of a step. Arrays have a row for each event, and those of label events mean nothing."""
 
     classes: list[str]
-    probabilities: NDArray[np.float32]  # Exactly 0 for a class that was no possible answer.
+    probabilities: Floats  # Exactly 0 for a class that was no possible answer.
     answers: NDArray[np.int32]  # -1 before any label.
     models: list[str]
-    drift: NDArray[np.bool_]
-    memos: NDArray[np.uint8]
-    hints: list[bytes]  # For each lesson, what the fleet learner needs beside its features and label.
+    drift: Flags
+    meta_features: Bytes  # To keep with the record, for its label.
+    training_contexts: list[bytes]  # For each label event, what the fleet learner needs beside its features and label.
     drifted: int  # Flags newly raised.
 
 
+class PartitionState(NamedTuple):
+    """What the devices of a partition have in common, as it is stored."""
+
+    classes: Classes
+    class_counts: Floats
+    model_ids: tuple[int, ...]  # Of the first rows of `mean_loss`.
+    mean_loss: RunningMean
+    published_peers: dict[int, PeerCandidate]
+    changed_peers: set[int]
+
+
 class PartitionModel:
-    def __init__(self, options: LearningOptions, partition: int) -> None:
-        self.options, self.partition, self.classes = options, partition, Classes()
-        self.store = DeviceArena(options.window, options.peers)
-        self.first_scales = FirstScales()
-        self.offered: dict[int, PeerCandidate] = {}
-        self.changed_offers: set[int] = set()
-        self.open, self.close = self.store.open, self.store.close
+    """Predicts and learns for the open devices of one partition."""
+
+    def __init__(
+        self,
+        options: LearningOptions,
+        partition: int,
+        state: PartitionState | None = None,
+        shared: SharedModels | None = None,
+    ) -> None:
+        self.options, self.partition = options, partition
+        if state is None:
+            mean_loss = RunningMean(np.full(EXTRA_LOSS_ROWS, FIRST_LOSS, "f4"), np.zeros(EXTRA_LOSS_ROWS, "f4"))
+            state = PartitionState(Classes(), np.zeros(0, np.float32), (), mean_loss, {}, set())
+        self.classes, self._class_counts, self._model_ids, self.mean_loss, self._published, self._changed = state
+        self.arena = DeviceArena(Template(options.window, options.peers, self._model_ids))
+        self.open, self.close = self.arena.open, self.arena.close
+        self.first_quantiles = FirstQuantiles()
         published = options.method == "published"
-        region_bytes = 8 + 8 * -(-options.window // 64)
-        affordable = MAX_TABLE_BYTES // (options.window * region_bytes)
-        self._most_regions = min(MAX_PUBLISHED_REGIONS if published else MAX_REGIONS, affordable)
-        self.rules = make_rules(options, self._most_regions + 1) if published else None
+        affordable = MAX_TABLE_BYTES // (options.window * (8 + 8 * member_words(options.window)))
+        self._max_regions = min(MAX_PUBLISHED_REGIONS if published else MAX_REGIONS, affordable)
+        self.rules = make_rules(options, self._max_regions + 1) if published else None
         self._deferred: set[str] = set()
         self._candidates: list[int] = []
-        self._labels_since_offers = 0
-        self._arrange(Shared())
+        self._labels_since_candidates = 0
+        self._arrange(shared or SharedModels())
+
+    @property
+    def state(self) -> PartitionState:
+        return PartitionState(
+            self.classes, self._class_counts, self._model_ids, self.mean_loss, self._published, self._changed
+        )
 
     @property
     def device_bytes(self) -> int:
-        return self.store.nbytes
+        return self.arena.nbytes
 
-    def use(self, shared: Shared) -> None:
+    def use(self, shared: SharedModels) -> None:
+        """Borrow from these models from now on."""
         if shared is not self.borrowing.shared or self.borrowing.classes != len(self.classes.names):
             self._arrange(shared)
 
-    def _arrange(self, shared: Shared) -> None:
-        options, store = self.options, self.store
+    def _arrange(self, shared: SharedModels) -> None:
+        """Size the event loop's arrays for the present models and classes."""
+        options, window = self.options, self.options.window
         self.borrowing = borrowing = Borrowing(shared, self.classes, options, self.partition)
         classes, thresholds = borrowing.classes, options.class_thresholds()
-        if more := classes - len(store.arrays.counts):
-            store.arrays = store.arrays._replace(counts=np.append(store.arrays.counts, np.zeros(more, np.float32)))
-        self._names = [*MODELS, *(f"peer:{model.device}" for model in borrowing.peer_models), "fleet:prior"]
-        self._policy = Policy(
-            options.window,
-            options.peers,
-            options.bins,
-            options.grid,
-            options.objective == "balanced",
-            bool(borrowing.counts.any()),
-            np.array([options.uses(model) for model in MODELS], np.float32),
-            np.array([thresholds.get(label, 0) for label in self.classes.names], np.float32),
-            borrowing.counts,
-            borrowing.calibration,
+        if more := classes - len(self._class_counts):
+            self._class_counts = np.pad(self._class_counts, (0, more))
+        if borrowing.model_ids != self._model_ids:
+            self._change_models(borrowing.model_ids)
+        self._names = [*borrowing.names, *(f"peer:{model.device}" for model in borrowing.peer_models), "fleet:prior"]
+        self._header = np.frombuffer(write_header(borrowing.input_ids), np.uint8)
+        self._pool = new_pool(borrowing.members, options.peers, classes)
+        weighing = new_weighing(len(self._pool.prior_weights), window)
+        logits = np.empty((window, MAX_OWN_CLASSES + 1), np.float32)
+        self._loop = LoopState(
+            grid=options.grid,
+            balanced=options.objective == "balanced",
+            has_fleet=bool(borrowing.counts.any()),
+            thresholds=np.array([thresholds.get(label, 0) for label in self.classes.names], np.float32),
+            stacking_weights=borrowing.stacking_weights,
+            class_counts=ClassCounts(borrowing.counts, self._class_counts, np.empty(classes, np.float32)),
+            mean_loss=self.mean_loss,
+            weighing=weighing,
+            trial=PeerTrial(options.bins, self.rules is not None, weighing.places, logits),
+            rows=np.empty(MAX_OWN_INPUTS, np.int64),
         )
-        self._pool = new_pool(classes)
-        self._scratch = Scratch(
-            np.empty((2, classes), np.float32),
-            np.empty((2, MAX_MODELS), np.float32),
-            np.empty(options.window, np.float32),
-            np.empty(options.window, np.int32),
-            np.empty((options.window, MAX_OWN_CLASSES + 1), np.float32),
-            np.empty(MAX_OWN_INPUTS, np.int64),
-        )
+
+    def _change_models(self, model_ids: tuple[int, ...]) -> None:
+        (means, counts), stored_ids = self.mean_loss, list(self._model_ids)
+        counts = remap_losses(counts, stored_ids, model_ids)
+        counts[np.flatnonzero(np.array(find_models(stored_ids, model_ids)) < 0)] = 0
+        self._model_ids, self.mean_loss = model_ids, RunningMean(remap_losses(means, stored_ids, model_ids), counts)
+        self.arena.use(Template(self.options.window, self.options.peers, model_ids))
 
     def admit(self, device: str, label: str) -> None:
         """Call for each label, in order, before its step. Raises RefusedError if it would be a class too many."""
@@ -118,99 +162,93 @@ class PartitionModel:
         slots: NDArray[np.int32],
         rows: HashedBatch,
         features: Mapping[int, Features],
-        lessons: Sequence[LabelEvent],
+        labels: Sequence[LabelEvent],
     ) -> Outcome:
-        """Take the events in order; one that no lesson names is answered. How they are batched changes no answer.
+        """Take the events in order; one that no label names is predicted. How they are batched changes no prediction.
 
-        `features` are those of the lessons, by event.
+        `features` are those of the labelled records, by event.
         """
         self.use(self.borrowing.shared)
-        options, arrays, borrowing, count = self.options, self.store.arrays, self.borrowing, len(slots)
-        fleet, labelled = borrowing.shared.fleet, (lesson.event for lesson in lessons)
-        ranked = rank_rows(rows, fleet.scales) if fleet else self.first_scales.rank(rows, labelled)
-        inputs, regions = make_inputs(ranked), make_regions(ranked, options.bins, self._most_regions, options.grid)
-        events = Events(slots, *self._label(lessons, count), inputs, *regions, borrowing.predict(rows, inputs))
-        results = Results(
-            np.zeros((count, borrowing.classes), np.float32),
-            np.full(count, -1, np.int32),
-            np.full(count, -1, np.int32),
-            np.zeros(count, np.bool_),
-            np.zeros((count, max(1, borrowing.classes) * INPUTS), np.int8),
-            np.zeros((count, EXPERTS), np.float32),
-            np.zeros(len(events.regions), np.bool_),
+        self.arena.refit(slots)
+        options, borrowing, count = self.options, self.borrowing, len(slots)
+        fleet, labelled = borrowing.shared.fleet, [label.event for label in labels]
+        ranked = rank_rows(rows, fleet.quantiles) if fleet else self.first_quantiles.rank(rows, labelled)
+        inputs, regions = make_inputs(ranked), make_regions(ranked, options.bins, self._max_regions, options.grid)
+        events = Events(slots, *self._label(labels, count), inputs, regions, borrowing.predict(rows, inputs))
+        results = EventResults(
+            probabilities=np.zeros((count, borrowing.classes), np.float32),
+            answers=np.full(count, -1, np.int32),
+            models=np.full(count, -1, np.int32),
+            drift=np.zeros(count, np.bool_),
+            meta_features=np.zeros((count, borrowing.classes, len(borrowing.input_ids)), np.int8),
+            responsibilities=np.zeros((count, EXPERTS), np.float32),
+            unnamed=np.zeros(len(regions.keys), np.bool_),
         )
-        arrays.totals[DRIFTED] = 0
-        run_events(
-            events,
-            arrays,
-            self.store.blank,
-            self._policy,
-            self.rules,
-            borrowing.peers,
-            self._pool,
-            self._scratch,
-            results,
-        )
-        if lessons:
+        run_events(events, self.arena.arrays, self._pool, self._loop, self.rules, results)
+        meta_features, contexts = self._with_header(results.meta_features), []
+        if labels:
             self._name_regions(events, results.unnamed, features)
-            self._labels_since_offers += len(lessons)
-            self._candidates += [slots.item(lesson.event) for lesson in lessons[-_MAX_CANDIDATES:]]
-            del self._candidates[:-_MAX_CANDIDATES]
+            self._labels_since_candidates += len(labels)
+            self._candidates = [*self._candidates, *slots[labelled[-_MAX_CANDIDATES:]].tolist()][-_MAX_CANDIDATES:]
+            served = [each.served for each in labels]
+            served = [meta_features[each].tobytes() if isinstance(each, int) else each for each in served]
+            label_rows = np.where(events.labels[labelled] < 0, NO_ROW, events.labels[labelled])
+            contexts = write_contexts(TrainingContexts(results.responsibilities[labelled], label_rows, served))
         return Outcome(
             self.classes.names.copy(),
             results.probabilities,
             results.answers,
             list(map(self._names.__getitem__, results.models.tolist())),
             results.drift,
-            results.memos.view(np.uint8),
-            _hints(lessons, events.labels, results) if lessons else [],
-            int(arrays.totals[DRIFTED]),
+            meta_features,
+            contexts,
+            int(np.count_nonzero(results.drift[labelled])) if labels else 0,
         )
 
-    def _label(self, lessons: Sequence[LabelEvent], count: int) -> tuple[NDArray[np.int32], NDArray[np.bool_]]:
-        labels, windowed = np.full(count, ANSWER, np.int32), np.ones(count, np.bool_)
-        for event, label, _, in_window in lessons:
-            labels[event], windowed[event] = self.classes.numbers.get(label, SKIP), in_window
+    def _with_header(self, values: NDArray[np.int8]) -> Bytes:
+        (count, classes, inputs), size = values.shape, len(self._header)
+        rows = np.empty((count, size + classes * inputs), np.uint8)
+        rows[:, :size], rows[:, size:] = self._header, values.view(np.uint8).reshape(count, classes * inputs)
+        return rows
+
+    def _label(self, labels: Sequence[LabelEvent], count: int) -> tuple[NDArray[np.int32], Flags]:
+        numbers, windowed = np.full(count, PREDICT, np.int32), np.ones(count, np.bool_)
+        for event, label, _, in_window in labels:
+            numbers[event], windowed[event] = self.classes.numbers.get(label, SKIP), in_window
             if label in self._deferred:  # It may have come again since, which a smaller batch would not have known.
                 self._deferred.remove(label)
-                labels[event] = SKIP
+                numbers[event] = SKIP
         self._deferred.clear()
-        return labels, windowed
+        return numbers, windowed
 
-    def _name_regions(self, events: Events, unnamed: NDArray[np.bool_], features: Mapping[int, Features]) -> None:
+    def _name_regions(self, events: Events, unnamed: Flags, features: Mapping[int, Features]) -> None:
         entries = np.flatnonzero(unnamed)
-        owners = np.searchsorted(events.region_starts, entries, "right") - 1
-        pairs = zip(owners.tolist(), events.regions[entries].tolist(), strict=True)
+        owners = np.searchsorted(events.regions.starts, entries, "right") - 1
+        pairs = zip(owners.tolist(), events.regions.keys[entries].tolist(), strict=True)
         for event, group in itertools.groupby(pairs, operator.itemgetter(0)):
-            self.store.add_names(events.slots.item(event), spell([region for _, region in group], features[event]))
+            lines = encode_feature_names([region for _, region in group], features[event])
+            self.arena.add_feature_names(events.slots.item(event), lines)
 
     def forget(self, device: str) -> None:
         """Withdraw the device's published model. Its slot is closed separately."""
-        for number in [number for number, offer in self.offered.items() if offer.model.device == device]:
-            del self.offered[number]
-            self.changed_offers.add(number)
+        for number in [number for number, peer in self._published.items() if peer.model.device == device]:
+            del self._published[number]
+            self._changed.add(number)
 
-    def offers(self) -> dict[int, PeerModel | None]:
-        """The peer slots of this partition that have changed since the last call. None withdraws one."""
-        if self.options.uses("peer") and self._labels_since_offers >= _LABELS_BETWEEN_OFFERS:
-            for slot in dict.fromkeys(self._candidates[-(self._labels_since_offers // _LABELS_BETWEEN_OFFERS) :]):
+    def peer_updates(self) -> dict[int, PeerModel | None]:
+        """This partition's published peers that have changed since the last call, by number. None withdraws one."""
+        if self.options.uses("peer") and (due := self._labels_since_candidates // _LABELS_BETWEEN_CANDIDATES):
+            for slot in dict.fromkeys(self._candidates[-due:]):
                 self._consider(slot)
-            self._labels_since_offers = 0
-        changed, self.changed_offers = sorted(self.changed_offers), set()
-        return {number: self.offered[number].model if number in self.offered else None for number in changed}
+            self._labels_since_candidates = 0
+        changed, self._changed = sorted(self._changed), set()
+        return {number: self._published[number].model if number in self._published else None for number in changed}
 
     def _consider(self, slot: int) -> None:
-        device, table = self.store.read(slot)
-        if offer := make_offer(self.store.names[slot], device, table, self.classes.names):
-            counts = np.where(self.borrowing.counts > 0, self.borrowing.counts, self.store.arrays.counts) + 1
+        (device, table), borrowing = self.arena.read(slot), self.borrowing
+        if candidate := make_candidate(self.arena.names[slot], device, table, borrowing.members, self.classes.names):
+            counts = np.where(borrowing.counts > 0, borrowing.counts, self._class_counts) + 1
             prior = dict(zip(self.classes.names, counts.tolist(), strict=False))
-            if (number := choose_slot(self.offered, offer, table, self.options.bins, prior)) is not None:
-                self.offered[number] = offer
-                self.changed_offers.add(number)
-
-
-def _hints(lessons: Sequence[LabelEvent], labels: NDArray[np.int32], results: Results) -> list[bytes]:
-    events = [lesson.event for lesson in lessons]
-    heads = np.column_stack((np.rint(255 * results.expert_shares[events]), labels[events] & 255)).astype(np.uint8)
-    memos = [results.memos[memo].tobytes() if isinstance(memo, int) else memo for _, _, memo, _ in lessons]
-    return list(map(operator.add, heads.view(f"V{EXPERTS + 1}").ravel().tolist(), memos))
+            if (number := choose_number(self._published, candidate, table, self.options.bins, prior)) is not None:
+                self._published[number] = candidate
+                self._changed.add(number)

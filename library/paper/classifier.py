@@ -24,5 +24,5 @@ class Classifier(_Base):
         return most_likely(self.predict_proba_one(x))
 
 
-def most_likely(shares: Mapping[Label, float]) -> Label | None:
-    return max(shares, key=shares.__getitem__, default=None)
+def most_likely(probabilities: Mapping[Label, float]) -> Label | None:
+    return max(probabilities, key=probabilities.__getitem__, default=None)

@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...learning.ensemble.relevance import relevance
 from .records import Label, Observation
+from .relevance import relevance
 
 MAX_COUNTED = 200_000  # Numeric features, categories and words of one model or leaf.
 _CUTS = 10
 
 
 @dataclass(slots=True)
-class Moments:
-    """Of one number in one class, by Welford's method. A weight of -1 takes a value out again."""
+class RunningMoments:
+    """The mean and variance of one number in one class, by Welford's method. A weight of -1 takes a value out again."""
 
     count: int = 0
     mean: float = 0.0
@@ -55,7 +55,7 @@ class Counts:
 
     def __init__(self) -> None:
         self.classes: dict[Label, int] = {}
-        self._numbers: dict[str, dict[Label, Moments]] = {}
+        self._numbers: dict[str, dict[Label, RunningMoments]] = {}
         self._categories: dict[str, dict[str, dict[Label, int]]] = {}
         self._filled: dict[str, dict[Label, int]] = {}  # Records in which a categorical feature was not missing.
         self._words: dict[str, dict[Label, int]] = {}
@@ -87,7 +87,7 @@ class Counts:
         self._wordless, self._normals = None, {}
         for name, number in seen.numbers.items():
             by_class = self._numbers.setdefault(name, {})
-            (by_class.get(y) or by_class.setdefault(y, Moments())).add(number, weight)
+            (by_class.get(y) or by_class.setdefault(y, RunningMoments())).add(number, weight)
             if not by_class[y].count:
                 del by_class[y]
             if not by_class:
@@ -168,7 +168,7 @@ class Counts:
             return Split(relevance(np.array(list(branches.values()), np.float64), measure), feature, cut, branches)
 
         for name, by_class in self._numbers.items():
-            moments = [by_class.get(y) or Moments() for y in self.classes]
+            moments = [by_class.get(y) or RunningMoments() for y in self.classes]
             cuts = np.linspace(min(m.least for m in moments), max(m.most for m in moments), _CUTS + 2)[1:-1].tolist()
             tried = []
             for cut in cuts:

@@ -1,4 +1,4 @@
-"""One way to ask any Python model."""
+"""One interface to any Python model."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, Protocol
@@ -46,11 +46,11 @@ class Member:
     def probabilities(self, x: Record) -> Mapping[Label, float]:
         if self._estimates:
             try:
-                shares = self.model.predict_proba_one(x) or {}
+                probabilities = self.model.predict_proba_one(x) or {}
             except NotImplementedError:  # River's way to say that a classifier gives only labels.
                 self._estimates = False
             else:
-                return shares if 0 < sum(shares.values()) < float("inf") else {}
+                return probabilities if 0 < sum(probabilities.values()) < float("inf") else {}
         return self.ballot(x)
 
     def ballot(self, x: Record) -> Mapping[Label, float]:

@@ -105,7 +105,7 @@ class Batch:
         places, offsets = cast(list[int], [entry.memo for entry in asked]), [entry.offset for entry in asked]
         events, names = np.array(places), [*outcome.classes, None]
         labels = [names[answer] for answer in outcome.answers[events].tolist()]
-        models, memos = list(map(outcome.models.__getitem__, places)), outcome.memos[events]
+        models, memos = list(map(outcome.models.__getitem__, places)), outcome.meta_features[events]
         for entry, label, memo in zip(asked, labels, memos.view(f"V{memos.shape[1]}").ravel().tolist(), strict=True):
             entry.label, entry.memo = label, memo
         self._device_cache.count_records(slots[events], [entry.time_ms for entry in asked])
@@ -126,7 +126,7 @@ class Batch:
 
     def _grade(self, slots: np.ndarray, outcome: Outcome) -> None:
         right = []
-        for entry, lesson, hint in zip(self._taught, self._lessons, outcome.hints, strict=True):
+        for entry, lesson, hint in zip(self._taught, self._lessons, outcome.training_contexts, strict=True):
             right.append(entry.label == lesson.label)
             self._counters["scored_total", lesson.label, "right" if right[-1] else "wrong"] += 1
             self._sampler.add(entry.device, self._features[lesson.event], lesson.label, hint)

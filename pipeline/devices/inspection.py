@@ -8,7 +8,7 @@ from .rows import ACTIVITY_PREFIX, LEARNED_PREFIX, PARTITION_MODEL_KEY
 
 if TYPE_CHECKING:
     from ...learning.device.explain import Explanation
-    from ...learning.fleet.snapshots import Shared
+    from ...learning.fleet.snapshots import SharedModels
     from ...learning.options import LearningOptions
 
 
@@ -27,7 +27,7 @@ def keys_of(device: str) -> tuple[bytes, bytes, bytes]:
 
 
 def explain_device(
-    device: str, partition: int, rows: Mapping[bytes, bytes], shared: "Shared", options: "LearningOptions"
+    device: str, partition: int, rows: Mapping[bytes, bytes], shared: "SharedModels", options: "LearningOptions"
 ) -> "Explanation":
     # Listing a fleet needs none of these, and should not wait for the compiler to load.
     from ...learning.device.explain import explain

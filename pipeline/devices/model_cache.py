@@ -2,56 +2,69 @@
 
 import logging
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from ...errors import CorruptError, NewerVersionError, quoted
-from ...learning.fleet.snapshots import FleetSnapshot, PeerModel, Shared
-from ...learning.models.forest import Forest
+from ...learning.fleet.snapshots import FleetSnapshot, PeerModel, SharedModels
+from ...learning.models import registry
+from ...learning.models.registry import FLEET_KEY, MAX_USER_MODELS, USER_PREFIX
 from ...serializers.models import load_model
 from ..stages.protocol import MAX_ROW_BYTES, Counters, Gauge
 
-MAX_PEER_SLOTS = 4096
-_KINDS = {"fleet": FleetSnapshot, "forest": Forest, "peer": PeerModel}
-_LABELS_BEFORE_WARNING = 20
+MAX_PEER_KEYS = 4096
+_PEER_PREFIX, _LABELS_BEFORE_WARNING = "peer/", 20
+_Model = TypeVar("_Model")
 _log = logging.getLogger(__name__)
 _log.addHandler(logging.NullHandler())  # A worker shows its log; a backtest has its report.
 
 
-def peer_slot(partition: int, number: int) -> bytes:
-    return f"peer/{partition}/{number}".encode()
+def peer_key(partition: int, number: int) -> bytes:
+    """The key on the models topic of one of a partition's published peers."""
+    return f"{_PEER_PREFIX}{partition}/{number}".encode()
 
 
 class ModelCache:
-    """One thread fills it while others read `shared`, which is only ever replaced whole."""
+    """The newest model under each key. One thread fills it while others read `shared`, which is replaced whole."""
 
     def __init__(self, counters: Counters) -> None:
-        self.shared, self._counters = Shared(), counters
+        self.shared, self._counters = SharedModels(), counters
         self._received_seconds: dict[str, float] = {}
         self._warned = False
 
     def receive(self, key: bytes | None, value: bytes | None) -> None:
-        """A bad model is counted and skipped, and its slot keeps the model it had."""
-        slot = (key or b"").decode(errors="replace")
-        kind, peers = "peer" if slot.startswith("peer/") else slot, dict(self.shared.peers)
-        if kind not in _KINDS or (kind == "peer" and slot not in peers and len(peers) >= MAX_PEER_SLOTS):
-            return self._skip(slot, "slot", "there is no such slot")
+        """Take a message of the topic. A bad model is counted and skipped, and its key keeps the model it had."""
+        name, shared = (key or b"").decode(errors="replace"), self.shared
+        if (kind := self._kind(name)) is None:
+            return self._skip(name, "slot", "no model has such a key, or there are too many of its kind")
         if len(value or b"") > MAX_ROW_BYTES:
-            return self._skip(slot, "oversized", f"it is over {MAX_ROW_BYTES:,} bytes")
+            return self._skip(name, "oversized", f"it is over {MAX_ROW_BYTES:,} bytes")
         try:
             model = None if value is None else load_model(value)
         except (CorruptError, NewerVersionError) as error:
-            return self._skip(slot, "corrupt" if isinstance(error, CorruptError) else "newer", str(error))
-        if model is not None and not isinstance(model, _KINDS[kind]):
-            return self._skip(slot, "slot", "it is of another kind")
-        if isinstance(model, PeerModel):
-            peers[slot] = model
+            return self._skip(name, "corrupt" if isinstance(error, CorruptError) else "newer", str(error))
+        if kind == FLEET_KEY and isinstance(model, FleetSnapshot | None):
+            self.shared = replace(shared, fleet=model)
+        elif kind == "peer" and isinstance(model, PeerModel | None):
+            self.shared = replace(shared, peers=_with(shared.peers, name, model))
+        elif kind not in (FLEET_KEY, "peer") and not isinstance(model, FleetSnapshot | PeerModel):
+            self.shared = replace(shared, trained=_with(shared.trained, name, model))
         else:
-            peers.pop(slot, None)
-        self.shared = replace(self.shared, **({"peers": peers} if kind == "peer" else {kind: model}))
+            return self._skip(name, "slot", "it is of another kind")
         self._received_seconds = self._received_seconds | {kind: time.monotonic()}
         self._counters["models_received_total", kind] += 1
         return self._warn_of_one_class(model) if isinstance(model, FleetSnapshot) else None
+
+    def _kind(self, key: str) -> str | None:
+        """What the metrics call a model under this key, or None if there is no room for one."""
+        peers, trained = self.shared.peers, self.shared.trained
+        if key.startswith(_PEER_PREFIX):
+            return "peer" if key in peers or len(peers) < MAX_PEER_KEYS else None
+        if key.startswith(USER_PREFIX):
+            users = sum(other.startswith(USER_PREFIX) for other in trained)
+            return "user" if key in trained or users < MAX_USER_MODELS else None
+        return key if key == FLEET_KEY or any(spec.key == key for spec in registry.MODELS) else None
 
     def _warn_of_one_class(self, fleet: FleetSnapshot) -> None:
         if not self._warned and len(fleet.classes) == 1 and fleet.counts[0] >= _LABELS_BEFORE_WARNING:
@@ -62,16 +75,20 @@ class ModelCache:
                 quoted(fleet.classes[0]),
             )
 
-    def _skip(self, slot: str, reason: str, why: str) -> None:
+    def _skip(self, key: str, reason: str, why: str) -> None:
         self._counters["models_skipped_total", reason] += 1
-        _log.warning("Skipped the model in slot %s: %s", quoted(slot), why)
+        _log.warning("Skipped the model under the key %s: %s", quoted(key), why)
 
     def gauges(self) -> Iterator[Gauge]:
         shared = self.shared
         yield ("classes",), len(shared.fleet.classes) if shared.fleet else 0
         yield (
             ("memory_bytes", "models"),
-            sum(m.nbytes for m in (shared.fleet, shared.forest, *shared.peers.values()) if m),
+            sum(m.nbytes for m in (shared.fleet, *shared.trained.values(), *shared.peers.values()) if m),
         )
         for kind, seconds in self._received_seconds.items():
             yield ("model_age_seconds", kind), time.monotonic() - seconds
+
+
+def _with(models: Mapping[str, _Model], key: str, model: _Model | None) -> dict[str, _Model]:
+    return {name: each for name, each in {**models, key: model}.items() if each is not None}

@@ -4,13 +4,13 @@ import random
 from collections import Counter
 
 from ...learning.features.hashing import Features
-from ...serializers.examples import Written, dump_examples
+from ...serializers.examples import EncodedExample, dump_examples
 from ..stages.protocol import Counters, Output
 
 _BURST_SECONDS, _FAIR_LABELS, _BYTES_PER_LABEL = 20, 64, 4096
 
 
-def _cost(example: Written) -> int:
+def _cost(example: EncodedExample) -> int:
     return 1 + len(example.features) // _BYTES_PER_LABEL
 
 
@@ -23,12 +23,12 @@ class Sampler:
     def __init__(self, labels_per_second: float, seed: int, counters: Counters) -> None:
         self._per_second, self._random, self._counters = labels_per_second, random.Random(seed).random, counters
         self._allowance = self._burst = max(1000.0, labels_per_second * _BURST_SECONDS)
-        self._labelled: list[tuple[float, Written]] = []  # Each with its luck.
+        self._labelled: list[tuple[float, EncodedExample]] = []  # Each with its luck.
         self._sent_by = Counter[str]()
         self._cost, self._published_ms = 0, 0
 
-    def add(self, device: str, features: Features, label: str, hint: bytes) -> None:
-        self._labelled.append((self._random(), example := Written.of(device, features, label, hint)))
+    def add(self, device: str, features: Features, label: str, training_context: bytes) -> None:
+        self._labelled.append((self._random(), example := EncodedExample.of(device, features, label, training_context)))
         self._sent_by[device] += 1
         self._cost += _cost(example)
         if self._cost > 2 * self._burst:

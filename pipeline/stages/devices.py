@@ -14,7 +14,7 @@ from ...serializers.packets import Heartbeat, Packet, load_packet
 from ...serializers.waiting import HeldLabel, Origin
 from ..devices.batch import Batch, Trace
 from ..devices.cache import DeviceCache
-from ..devices.model_cache import ModelCache, peer_slot
+from ..devices.model_cache import ModelCache, peer_key
 from ..devices.rows import PARTITION_MODEL_KEY
 from ..devices.sampler import Sampler
 from ..join.join import Join
@@ -44,7 +44,9 @@ class DevicesStage:
         self._stored_partition_model = row = state.get(PARTITION_MODEL_KEY)
         learning, join = options.learning, options.join
         self._partition_model = (
-            load_partition_model(row, learning, partition) if row else PartitionModel(learning, partition)
+            load_partition_model(row, learning, partition, model_cache.shared)
+            if row
+            else PartitionModel(learning, partition)
         )
         self._device_cache = DeviceCache(self._partition_model, state, join.cache_megabytes * 1e6)
         self._sampler = Sampler(join.fleet_labels_per_second / partitions, partition, counters)
@@ -129,8 +131,8 @@ class DevicesStage:
         for device in self._device_cache.silent_since(int(self._clock.now_ms - silence_ms)) if not self.behind else ():
             self._forget(device, "silent")
         outputs = self._sampler.publish(now_ms)
-        if offers := self._partition_model.offers():
-            slots = [peer_slot(self._partition, number) for number in offers]
+        if offers := self._partition_model.peer_updates():
+            slots = [peer_key(self._partition, number) for number in offers]
             outputs.append(Output("models", slots, [model and dump_model(model) for model in offers.values()]))
             self._counters["models_published_total", "peer"] += sum(model is not None for model in offers.values())
         return outputs

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 
 import orjson
 
-from ...learning.iusds.chunker import Chunk, Chunker, Record
+from ...learning.iusds.chunker import Chunk, Chunker, ChunkRow
 from ...serializers.chunker import dump_head, dump_records, load_chunker
 from ...serializers.chunks import chunk_id, dump_chunk
 from ...serializers.examples import load_examples
@@ -127,5 +127,5 @@ def _digest(row: bytes) -> bytes:
     return hashlib.sha256(row).digest()
 
 
-def _span(records: list[Record]) -> tuple[int, int]:
+def _span(records: list[ChunkRow]) -> tuple[int, int]:
     return records[0].serial, records[-1].serial

@@ -4,7 +4,11 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...errors import MissingMigrationError
+from ..devices import LEARNED, PARTITION_MODEL
 from ..frames import Format
+from ..learner import LEARNER
+from ..models import FLEET
+from . import learning
 
 
 class Step(NamedTuple):
@@ -15,7 +19,12 @@ class Step(NamedTuple):
 
 
 # By the format that a step leads to. A tag would not do as the key: a saved fleet and the fleet's model share one.
-STEPS: dict[Format, Step] = {}
+STEPS: dict[Format, Step] = {
+    LEARNED: Step(learning.LEARNED_1, learning.upgrade_learned),
+    PARTITION_MODEL: Step(learning.PARTITION_MODEL_1, learning.upgrade_partition_model),
+    FLEET: Step(learning.FLEET_1, learning.upgrade_fleet),
+    LEARNER: Step(learning.LEARNER_1, learning.upgrade_learner),
+}
 
 
 def migrate(target: Format, data: bytes) -> bytes:

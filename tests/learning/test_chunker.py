@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 from collstream.learning.iusds import chunker as limits
-from collstream.learning.iusds.chunker import Chunk, Chunker, Record
-from collstream.learning.iusds.training_set import HISTORY_ROWS, MAX_CLASSES, MAX_PIECE_ENTRIES, extended, join
+from collstream.learning.iusds.chunker import Chunk, Chunker, ChunkRow
+from collstream.learning.iusds.training_set import HISTORY_ROWS, MAX_CHUNK_CLASSES, MAX_PIECE_ENTRIES, extended, join
 from collstream.learning.models.forest import train
 from collstream.serializers.chunks import dump_chunk, load_chunk
 from support.labelled import chances, jumble, plant
@@ -98,7 +98,7 @@ def test_bytes_and_classes_are_bounded(classes, size_bytes):
     chunker, most_bytes = Chunker(), limits.MAX_CARRY_BYTES + limits.MAX_CHUNK_BYTES + limits.MAX_RECORD_BYTES
     chunks = chunks_of([({}, str(place % classes)) for place in range(4000)], chunker, size_bytes)
     assert max(chunker.size_bytes, *(len(chunk.records) * size_bytes for chunk in chunks)) <= most_bytes
-    assert max(len(chunker.carry), *(len(chunk.stands_for) for chunk in chunks)) <= MAX_CLASSES
+    assert max(len(chunker.carry), *(len(chunk.stands_for) for chunk in chunks)) <= MAX_CHUNK_CLASSES
 
 
 def test_an_oversized_record_is_counted_and_left_out():
@@ -137,6 +137,6 @@ def test_a_trickle_of_labels_keeps_a_long_history():
 
 
 def test_a_chunk_of_too_many_values_is_thinned():
-    records = [Record(place, "ab"[place % 2], {"v": [0] * 4000}, 0) for place in range(90)]
+    records = [ChunkRow(place, "ab"[place % 2], {"v": [0] * 4000}, 0) for place in range(90)]
     [piece] = history_of([Chunk(0, records, {"a": 45, "b": 45}, {})]).values()
     assert len(piece.rows.values) == piece.rows.size * 4000 == MAX_PIECE_ENTRIES

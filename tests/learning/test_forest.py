@@ -3,7 +3,7 @@ import pytest
 
 from collstream.learning.features.hashing import encode, name_hash
 from collstream.learning.models.forest import training
-from collstream.learning.models.forest.growing import CODES, MIN_LEAF_ROWS, best_split
+from collstream.learning.models.forest.growing import CODES, MIN_LEAF_ROWS, Histogram, best_split
 from collstream.learning.models.forest.model import LEAF
 from support.labelled import accuracy, chances, changed, forest_of, jumble, plant, rows_and_labels
 
@@ -19,7 +19,7 @@ def plain_votes(forest, rows, row):
         while trees.spans[node] != LEAF:
             low = int(trees.lows[node])
             node = int(trees.lefts[node]) + (not low <= codes[trees.columns[node]] <= low + int(trees.spans[node]))
-        votes += trees.shares[(trees.spans[:node] == LEAF).sum()]
+        votes += trees.leaf_votes[(trees.spans[:node] == LEAF).sum()]
     return votes
 
 
@@ -49,7 +49,7 @@ def test_the_best_split_is_the_purest_of_all_tests(seed):
     histogram = np.zeros((CODES, 3))
     np.add.at(histogram, (codes, labels), 1)
     sizes, occupied = np.bincount(codes, minlength=CODES), np.bitwise_or.reduce(1 << codes)
-    found, low, span = best_split(histogram, sizes, occupied, histogram.sum(axis=0), np.zeros(3))
+    found, low, span = best_split(Histogram(histogram, sizes, np.zeros(3)), occupied, histogram.sum(axis=0))
     assert found == pytest.approx(max(purity(low, span) for low in (0, 1) for span in range(CODES)))
     assert found == pytest.approx(purity(low, span))
 
@@ -122,6 +122,6 @@ def test_it_holds_no_value_of_a_record():
 
 
 def test_many_classes_make_the_trees_smaller(monkeypatch):
-    monkeypatch.setattr(training, "MAX_SHARES", 64_000)
+    monkeypatch.setattr(training, "MAX_LEAF_VOTES", 64_000)
     records = [(features, f"c{place % 100}") for place, (features, _) in enumerate(plant(0, 1000))]
-    assert 32_000 < forest_of(records).trees.shares.size <= 64_000
+    assert 32_000 < forest_of(records).trees.leaf_votes.size <= 64_000

@@ -8,13 +8,14 @@ import pytest
 from collstream.learning.compiled.sorted_map import find, merge
 from collstream.learning.features.encoding import make_inputs
 from collstream.learning.features.hashing import encode
-from collstream.learning.features.quantiles import PAIR, make_scales, new_samples, rank_rows, sample_rows
+from collstream.learning.features.keys import WORD_PAIR, kind_of
+from collstream.learning.features.quantiles import make_quantiles, new_samples, rank_rows, sample_rows
 from collstream.learning.features.vocabulary import Vocabulary, rows_of
-from collstream.learning.fleet.admission import BUCKETS, within_share
+from collstream.learning.fleet.admission import BUCKETS, rate_limit
 from collstream.learning.fleet.learner import Example, FleetLearner
 from collstream.learning.models.fleet_linear import LINEAR, UNIT
 from collstream.learning.models.lda import solve
-from collstream.learning.models.softmax import kalman_step
+from collstream.learning.models.softmax import Noise, SparseExample, update_softmax
 from collstream.learning.options import LearningOptions
 
 
@@ -34,8 +35,8 @@ def ranks(values, probes):
     samples = new_samples()
     for at in range(0, len(values), 50):
         sample_rows(samples, encode({"x": value} for value in values[at : at + 50]), np.random.default_rng(at))
-        scales = make_scales(samples)
-    return rank_rows(encode({"x": probe} for probe in probes), scales).values
+        quantiles = make_quantiles(samples)
+    return rank_rows(encode({"x": probe} for probe in probes), quantiles).values
 
 
 def test_a_rank_is_the_share_of_values_below_whatever_came_first():
@@ -55,10 +56,10 @@ def test_ranks_follow_a_change_of_unit_within_a_few_hundred_values():
 
 def test_a_text_has_its_words_and_their_pairs_in_order():
     rows = encode([{"a": "not good at all", "b": "good not"}, {"a": "good not"}, {"a": "not good"}])
-    ranked = rank_rows(rows, make_scales(new_samples()))
+    ranked = rank_rows(rows, make_quantiles(new_samples()))
     parts = np.split(ranked.keys, ranked.starts[1:-1])
     assert all((np.diff(keys) > 0).all() for keys in parts)
-    first, swapped, same = (set(keys[keys >> 60 == PAIR].tolist()) for keys in parts)
+    first, swapped, same = (set(keys[kind_of(keys) == WORD_PAIR].tolist()) for keys in parts)
     assert len(first) == 4 and same <= first and not swapped & first
 
 
@@ -69,9 +70,8 @@ def test_the_kalman_step():
     curvature = 0.5 * p * (1 - p)
     gain = 1 / (1 + curvature * (variances * x**2).sum(axis=0))
     shrunk = variances - (variances * x) ** 2 * curvature * gain
-    kalman_step(
-        cells.reshape(5, 6), 0, np.arange(5), x[:, 0].astype(np.float32), p.astype(np.float32), 2, 0.5, 0.1, 0.01
-    )
+    example = SparseExample(np.arange(5), x[:, 0].astype(np.float32), label=2, weight=0.5)
+    update_softmax(cells.reshape(5, 6), 0, example, p.astype(np.float32), Noise(variance=0.1, drift=0.01))
     assert cells[..., 0] == pytest.approx(weights + variances * x * 0.5 * gain * ([0, 0, 1] - p), abs=1e-6)
     assert 0.1 - cells[..., 1] == pytest.approx(shrunk + 0.005 * (0.1 - shrunk), abs=1e-6)
 
@@ -85,7 +85,7 @@ def taught():
         {"a": a, "b": a + gap / 4, "c": "xy"[a > 0]} for a, gap in zip(common.tolist(), gaps.tolist(), strict=True)
     ]
     learner.learn([Example("pump", x, str(gap > 0), b"") for x, gap in zip(records, gaps, strict=True)])
-    return learner, make_inputs(rank_rows(encode(records), learner.scales))
+    return learner, make_inputs(rank_rows(encode(records), learner.quantiles)), encode(records)
 
 
 def test_the_discriminant_is_fishers(taught):
@@ -101,7 +101,7 @@ def test_a_snapshot_answers_by_softmax_over_its_weights(taught):
     rows = rows_of(snapshot.keys, inputs.keys)
     terms = snapshot.weights[rows, LINEAR] / UNIT * (inputs.values * (rows >= 0))[:, None]
     odds = np.exp(np.add.reduceat(terms, inputs.starts[:-1])) * (snapshot.counts + 1)
-    assert snapshot.predict_pooled(inputs)[:, LINEAR] == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
+    assert snapshot.predict_linear(inputs)[:, LINEAR] == pytest.approx(odds / odds.sum(1, keepdims=True), abs=1e-4)
 
 
 def test_centroids_vote_by_closeness_and_none_is_a_record(taught):
@@ -110,7 +110,7 @@ def test_centroids_vote_by_closeness_and_none_is_a_record(taught):
     points = inputs.values[np.isin(inputs.keys, keys)].reshape(-1, 2, 1)
     distances = ((points - centres) ** 2).sum(axis=1)
     votes = counts * np.exp(-(2**0.5) * (distances - distances.min(1, keepdims=True)) / (spread + 0.01))
-    found = snapshot.predict_centroids(inputs)
+    found = snapshot.batch_models["fleet:centroids"].predict(taught[2], inputs)
     assert found[:, 1] / found.sum(1) == pytest.approx(votes[:, labels == 1].sum(1) / votes.sum(1), abs=0.1)
     assert counts.min() > 1.5
 
@@ -118,10 +118,10 @@ def test_centroids_vote_by_closeness_and_none_is_a_record(taught):
 def test_a_flood_is_held_to_its_share_but_a_lone_device_is_not():
     buckets = np.array([0 if number % 10 else 1 + number // 10 % 50 for number in range(20_000)])
     taken = np.zeros(BUCKETS, np.float32)
-    kept = np.concatenate([within_share(taken, part) for part in np.split(buckets, 100)])
+    kept = np.concatenate([rate_limit(taken, part) for part in np.split(buckets, 100)])
     assert kept[buckets > 0].all()
     assert (buckets[kept][500:] == 0).mean() < 0.15
-    assert all(within_share(np.zeros(BUCKETS, np.float32), np.zeros(5000, np.int64)))
+    assert all(rate_limit(np.zeros(BUCKETS, np.float32), np.zeros(5000, np.int64)))
 
 
 def test_a_vocabulary_splits_each_record_s_vote_among_its_keys():

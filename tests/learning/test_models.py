@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from collstream.learning.options import MODELS
+from collstream.learning.models.registry import model_names
+from collstream.learning.options import LearningOptions
 from collstream.serializers.devices import (
     dump_learned,
     dump_partition_model,
@@ -13,6 +14,7 @@ from collstream.serializers.devices import (
 )
 from support.neighbours import Neighbours, readings
 
+MODELS = model_names()
 POOLS = {model: {"pool": (model,)} for model in MODELS}
 POOLS |= {"peer": {"pool": ("own:linear", "peer")}, "all": {}, "published": {"method": "published"}}
 BLIND = ("own:recent", "own:last")
@@ -26,6 +28,14 @@ ODD_RECORDS = [
 ]
 
 
+class PeersAlone(LearningOptions):
+    def __post_init__(self):
+        pass
+
+    def uses(self, model):
+        return model == "peer"
+
+
 @pytest.fixture(params=POOLS)
 def pool(request):
     return request.param
@@ -33,7 +43,11 @@ def pool(request):
 
 @pytest.fixture
 def fleet(pool):
-    return Neighbours(**POOLS[pool]).grow_up()
+    fleet = Neighbours(**POOLS[pool]).grow_up()
+    if pool == "peer":  # The settings need `own:linear` for peers to exist. Now that they do, they answer alone.
+        fleet.options = fleet.partition_model.options = PeersAlone(**POOLS[pool])
+        fleet.share()
+    return fleet
 
 
 def accuracy(fleet):
@@ -45,7 +59,7 @@ def accuracy(fleet):
 def test_it_says_nothing_before_a_label_and_that_label_after(pool):
     fleet = Neighbours(**POOLS[pool])
     assert fleet.send([("pump-0", {"heat": 1}, "ok")])[0][:2] == (None, {})
-    assert fleet.ask({"heat": 2}, "another")[:2] == ("ok", {"ok": 1.0})
+    assert fleet.predict({"heat": 2}, "another")[:2] == ("ok", {"ok": 1.0})
 
 
 def test_it_learns(pool, fleet):
@@ -58,7 +72,9 @@ def test_it_learns(pool, fleet):
     else:
         assert accuracy(fleet) > 0.85
     if pool in MODELS:
-        assert fleet.ask({"heat": 0.9})[2] == pool
+        assert fleet.predict({"heat": 0.9})[2] == pool
+    if pool == "peer":
+        assert any(model.startswith("peer:") for *_, model in fleet.send(readings(20, labelled=0)))
 
 
 def test_odd_records_get_valid_probabilities_and_do_no_lasting_harm(fleet):
@@ -74,7 +90,7 @@ def test_odd_records_get_valid_probabilities_and_do_no_lasting_harm(fleet):
 
 def test_a_class_that_it_has_never_seen_is_possible_at_once(pool, fleet):
     fleet.send([("pump-0", {"heat": 0.5}, "leak")])
-    probabilities = fleet.ask({"heat": 0.5})[1]
+    probabilities = fleet.predict({"heat": 0.5})[1]
     assert 0 < probabilities["leak"] < 1
     assert sum(probabilities.values()) == pytest.approx(1, abs=1e-4)
 

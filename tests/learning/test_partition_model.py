@@ -7,7 +7,7 @@ import pytest
 from collstream.errors import CollstreamError, RefusedError
 from collstream.learning.device.explain import explain
 from collstream.learning.fleet.classes import MAX_CLASSES, MAX_CLASSES_OF_ONE_DEVICE, Classes
-from collstream.learning.fleet.peer_candidates import SLOTS
+from collstream.learning.fleet.peer_candidates import MAX_PUBLISHED_PEERS
 from collstream.learning.options import LearningOptions
 from collstream.learning.partition.model import PartitionModel
 from collstream.pipeline.stages.protocol import MAX_ROW_BYTES
@@ -32,7 +32,7 @@ def test_batch_size_never_changes_an_answer(grown, settings):
 def test_a_history_fed_before_any_snapshot_still_teaches_numbers():
     fleet = Neighbours()
     fleet.send(readings(200, devices=1))
-    assert [fleet.ask({"heat": heat})[0] for heat in (0.1, 0.95)] == ["ok", "fault"]
+    assert [fleet.predict({"heat": heat})[0] for heat in (0.1, 0.95)] == ["ok", "fault"]
 
 
 def twelve_features(rng):
@@ -48,7 +48,7 @@ def test_a_full_window_of_12_features_fits_16_kb_and_a_device_with_no_label_almo
         len(dump_learned(fleet.partition_model, fleet.slot("busy"))) < fleet.partition_model.device_bytes + 100 < 16_000
     )
     before = fleet.partition_model.device_bytes
-    fleet.ask(twelve_features(rng), "quiet")
+    fleet.predict(twelve_features(rng), "quiet")
     assert fleet.partition_model.device_bytes - before < 64
     assert len(dump_learned(fleet.partition_model, fleet.slot("quiet"))) < 32
 
@@ -87,7 +87,7 @@ def test_a_device_keeps_its_own_model_when_the_window_is_changed():
     new.slots["pump-0"] = slot = load_device(
         new.partition_model, "pump-0", dump_learned(old.partition_model, old.slot("pump-0")), None
     )
-    assert [new.ask({"heat": heat})[0] for heat in (0.1, 0.95)] == ["ok", "fault"]
+    assert [new.predict({"heat": heat})[0] for heat in (0.1, 0.95)] == ["ok", "fault"]
     new.send(readings(50, devices=1))
     assert sum(explain(new.partition_model, slot).window.values()) == 20
 
@@ -95,7 +95,7 @@ def test_a_device_keeps_its_own_model_when_the_window_is_changed():
 @pytest.mark.parametrize("threshold", [0.02, 0.9])
 def test_a_threshold_decides_its_class(threshold):
     answers = Neighbours(thresholds=(f"fault={threshold}",)).grow_up().send(readings(300, labelled=0))
-    assert all((label == "fault") == (shares["fault"] >= threshold) for label, shares, _ in answers)
+    assert all((label == "fault") == (probabilities["fault"] >= threshold) for label, probabilities, _ in answers)
     assert {label for label, *_ in answers} == {"ok", "fault"}
 
 
@@ -137,19 +137,43 @@ def test_a_partition_offers_unlike_models_and_withdraws_a_forgotten_one():
         fleet.share()
     devices = [model.device for model in fleet.peers.values()]
     assert {int(device) % 2 for device in devices} == {0, 1}
-    assert len(devices) <= SLOTS
+    assert len(devices) <= MAX_PUBLISHED_PEERS
     fleet.partition_model.forget(devices[0])
-    assert list(fleet.partition_model.offers().values()) == [None]
+    assert list(fleet.partition_model.peer_updates().values()) == [None]
 
 
-def test_a_peer_that_is_always_wrong_gets_no_seat():
+def test_a_device_takes_the_peer_that_is_right_and_not_the_one_that_is_wrong():
     fleet = Neighbours()
     for seed in range(30):
-        records = readings(50, seed, devices=3)
+        # The newcomer starts once the others have been published.
+        records = [(d, x, y) for d, x, y in readings(50, seed, devices=3) if d != "pump-0" or seed > 25]
         fleet.send([(d, x, {"ok": "fault", "fault": "ok"}[y] if d == "pump-2" else y) for d, x, y in records])
         fleet.share()
-    assert "pump-2" in {model.device for model in fleet.peers.values()}
-    assert "peer:pump-2" not in {model.name for model in explain(fleet.partition_model, fleet.slot("pump-0")).models}
+    assert {"pump-1", "pump-2"} <= {model.device for model in fleet.peers.values()}
+    models = {model.name for model in explain(fleet.partition_model, fleet.slot("pump-0")).models}
+    assert {name for name in models if name.startswith("peer:")} == {"peer:pump-1"}
+
+
+def test_a_peer_teaches_a_device_sooner_than_its_own_labels_do():
+    def accuracy(pool):
+        rng, fleet = random.Random(0), Neighbours(pool=pool, objective="accuracy")
+
+        def records(device, count):
+            for x in (twelve_features(rng) for _ in range(count)):
+                yield device, x, str(sum(x[f"x{place}"] for place in range(10)) > 0)
+
+        for _ in range(10):
+            fleet.send(records("old", 50))
+            fleet.share()
+        fleet.send([record for number in range(10) for record in records(f"new-{number}", 16)])
+        probes = [record for number in range(10) for record in records(f"new-{number}", 50)]
+        answers = fleet.send([(device, x, None) for device, x, _ in probes])
+        by_peer = sum(model == "peer:old" for *_, model in answers) / len(probes)
+        return sum(answer[0] == probe[2] for answer, probe in zip(answers, probes, strict=True)) / len(probes), by_peer
+
+    (with_peers, by_peer), (alone, _) = accuracy(("own:linear", "peer")), accuracy(("own:linear",))
+    assert with_peers > alone + 0.08
+    assert by_peer > 0.5
 
 
 def test_explain_names_regions_as_the_records_did():

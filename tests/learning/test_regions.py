@@ -4,15 +4,16 @@ from collections import deque
 import numpy as np
 import pytest
 
-from collstream.learning.ensemble.region_table import RECORDS, REGIONS, RegionTable, places_in
-from collstream.learning.ensemble.weighting import score_models
+from collstream.learning.ensemble.region_table import RECORDS, REGIONS, places_in
+from collstream.learning.ensemble.weighting import new_weighing, weigh_pool
+from collstream.library.paper.window import Window
 
 
 def filled(seed):
     """Yield a table after each of many random records, with a plain list of its window, oldest first."""
     rng = random.Random(seed)
     size = rng.choice([1, 7, 64, 65, 100])
-    table, window = RegionTable(size, 3), deque(maxlen=size)
+    table, window = Window(size, 3), deque(maxlen=size)
     for _ in range(250):
         keys = {rng.randrange(rng.choice([5, 40, 2**62])) for _ in range(rng.randrange(8))}
         label, losses = rng.randrange(3), [rng.randrange(256) / 255 for _ in range(3)]
@@ -43,15 +44,14 @@ def test_models_come_and_go_without_touching_the_others():
 
 
 @pytest.mark.parametrize("seed", range(5))
-def test_scores_match_their_definition(seed):
-    usual, keys = np.array([0.1, 0.2, 0.3], np.float32), np.array([0, 3, 17, 10**9])
+def test_expected_losses_match_their_definition(seed):
+    mean_losses, keys = np.array([0.1, 0.2, 0.3], np.float32), np.array([0, 3, 17, 10**9])
     for regions, window in filled(seed):
         losses = np.array([losses for *_, losses in window])
-        device = (losses.sum(0) + 30 * usual) / (len(window) + 30)
+        device = (losses.sum(0) + 30 * mean_losses) / (len(window) + 30)
         inside = [losses[[key in held for _, held, _, _ in window]] for key in keys]
         local = np.mean([(rows.sum(0) + 5 * device) / (len(rows) + 5) for rows in inside], axis=0)
         recency = 0.9 ** np.arange(len(window))[::-1]
         fast = (recency @ losses + 2 * device) / (recency.sum() + 2)
-        scores = np.empty(3, np.float32)
-        score_models(regions.table, keys, usual, scores, np.empty(100, np.float32), np.empty(100, np.int32))
-        assert scores == pytest.approx((local + 2 * fast) / 3, abs=1e-5)
+        weigh_pool(regions.table, keys, np.ones(3, np.float32), mean_losses, None, weighing := new_weighing(3, 100))
+        assert weighing.expected_losses == pytest.approx((local + 2 * fast) / 3, abs=1e-5)

@@ -11,7 +11,7 @@ from collstream.pipeline.backtest.storage import Scratch
 from collstream.pipeline.options import Options
 from collstream.pipeline.stages.iusds import IusdsStage
 from collstream.pipeline.stages.trainer import TrainerStage
-from collstream.serializers.examples import Written, dump_examples
+from collstream.serializers.examples import EncodedExample, dump_examples
 from collstream.serializers.forest import load_forest
 from support.labelled import accuracy, jumble, plant
 
@@ -39,7 +39,7 @@ class Both:
         self.trainer = TrainerStage(self.trainer_table, self.counters)
 
     def send(self, records):
-        examples = [Written.of(f"d{place % 40}", *record, b"") for place, record in enumerate(records)]
+        examples = [EncodedExample.of(f"d{place % 40}", *record, b"") for place, record in enumerate(records)]
         assert self.iusds.process(dump_examples(examples)) == []
 
     def checkpoint(self, now_ms=0, train=True):
@@ -162,7 +162,9 @@ def test_chunks_that_come_during_a_job_wait_for_the_next():
 
 def test_bad_messages_are_counted_and_skipped(caplog):
     both, bad = Both(), [b"", b"null", b"\xff{", b'{"version": 2}', b" " * (8 << 20)]
-    good = dump_examples([Written.of(f"d{place}", *record, b"") for place, record in enumerate(plant(0, 40, 0.5))])
+    good = dump_examples(
+        [EncodedExample.of(f"d{place}", *record, b"") for place, record in enumerate(plant(0, 40, 0.5))]
+    )
     both.iusds.process([*bad, good[0][:-1], *good])
     both.trainer.process(bad)
     both.checkpoint()

@@ -9,14 +9,14 @@ import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
 from collstream.learning.features.hashing import encode
-from collstream.learning.iusds.chunker import Chunk, Record
+from collstream.learning.iusds.chunker import Chunk, ChunkRow
 from collstream.learning.models.forest import train
 from collstream.serializers.chunker import HEAD, RECORDS, load_chunker
 from collstream.serializers.chunks import dump_chunk, load_chunk
 from collstream.serializers.history import COUNTS, PIECE, dump_piece, load_counts, load_piece
 from support.labelled import jumble
 
-HOT, COOL = Record(7, "fault", {"heat": 80.5, "note": "loud fan"}, 90), Record(9, "ok", {"heat": 21}, 60)
+HOT, COOL = ChunkRow(7, "fault", {"heat": 80.5, "note": "loud fan"}, 90), ChunkRow(9, "ok", {"heat": 21}, 60)
 
 
 def golden(name):
@@ -45,7 +45,7 @@ def test_the_golden_state_opens():
 
 @pytest.mark.parametrize("seed", range(8))
 def test_any_records_survive_a_chunk_and_the_trainers_state(seed):
-    records = [Record(place, label, features, 0) for place, (features, label) in enumerate(jumble(seed, 60))]
+    records = [ChunkRow(place, label, features, 0) for place, (features, label) in enumerate(jumble(seed, 60))]
     piece = load_chunk(dump_chunk(Chunk(0, records, {record.label: 1 for record in records}, {})))
     assert plain(piece)[0][:5] == [array.tolist() for array in encode(record.features for record in records)]
     assert plain(load_piece(dump_piece(piece))) == plain(piece)

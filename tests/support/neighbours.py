@@ -1,4 +1,4 @@
-"""A community and a fleet learner wired directly, for tests that look inside them."""
+"""A partition model and a fleet learner wired directly, for tests that look inside them."""
 
 import random
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from collstream.learning.features.hashing import encode
 from collstream.learning.fleet.learner import Example, FleetLearner
-from collstream.learning.fleet.snapshots import Shared
+from collstream.learning.fleet.snapshots import SharedModels
 from collstream.learning.models.forest import train
 from collstream.learning.options import LearningOptions
 from collstream.learning.partition.model import LabelEvent, PartitionModel
@@ -27,7 +27,7 @@ class Neighbours:
     def __init__(self, **settings):
         self.options = LearningOptions(**settings)
         self.partition_model, self.learner = PartitionModel(self.options, 0), FleetLearner(self.options)
-        self.slots, self.examples, self.peers, self.forest = {}, [], {}, None
+        self.slots, self.examples, self.peers, self.trained = {}, [], {}, {}
 
     def slot(self, device):
         if device not in self.slots:
@@ -36,17 +36,19 @@ class Neighbours:
 
     def send(self, records):
         """One batch. Returns each record's label, probabilities and model."""
-        slots, features, lessons, asked, taught = [], [], [], [], []
+        slots, features, labels, predicted, labelled = [], [], [], [], []
         for device, record, label in records:
-            asked.append(len(slots))
+            predicted.append(len(slots))
             if label is not None:
                 self.partition_model.admit(device, label)
-                lessons.append(LabelEvent(len(slots) + 1, label, len(slots)))
-                taught.append((device, record, label))
+                labels.append(LabelEvent(len(slots) + 1, label, len(slots)))
+                labelled.append((device, record, label))
             slots += [self.slot(device)] * (1 + (label is not None))
             features += [record] * (1 + (label is not None))
-        outcome = self.partition_model.step(np.array(slots, np.int32), encode(features), features, lessons)
-        self.examples += [Example(*example, hint) for example, hint in zip(taught, outcome.hints, strict=True)]
+        outcome = self.partition_model.step(np.array(slots, np.int32), encode(features), features, labels)
+        self.examples += [
+            Example(*example, context) for example, context in zip(labelled, outcome.training_contexts, strict=True)
+        ]
         names = [*outcome.classes, None]
         return [
             (
@@ -54,10 +56,10 @@ class Neighbours:
                 {name: p for name, p in zip(names, outcome.probabilities[event].tolist(), strict=False) if p},
                 outcome.models[event],
             )
-            for event in asked
+            for event in predicted
         ]
 
-    def ask(self, features, device="pump-0"):
+    def predict(self, features, device="pump-0"):
         return self.send([(device, features, None)])[0]
 
     def share(self):
@@ -65,15 +67,16 @@ class Neighbours:
         self.learner.learn(self.examples)
         self.examples = []
         self.peers |= {
-            str(slot): model and load_model(dump_model(model)) for slot, model in self.partition_model.offers().items()
+            str(slot): model and load_model(dump_model(model))
+            for slot, model in self.partition_model.peer_updates().items()
         }
         peers = {slot: model for slot, model in self.peers.items() if model}
-        self.partition_model.use(Shared(load_model(dump_model(self.learner.snapshot())), self.forest, peers))
+        self.partition_model.use(SharedModels(load_model(dump_model(self.learner.snapshot())), self.trained, peers))
 
     def grow_up(self, count=600, seed=0):
         records = list(readings(count, seed))
         labels = np.array([label == "ok" for *_, label in records], np.int32)
-        self.forest = train(
+        self.trained["forest"] = train(
             encode(r for _, r, _ in records), labels, {"fault": count - labels.sum(), "ok": labels.sum()}
         )
         for at in range(0, count, 50):

@@ -23,7 +23,7 @@ class Calibration(NamedTuple):
     scales: NDArray[np.float64]
 
     def apply(self, votes: NDArray[np.float32]) -> NDArray[np.float32]:
-        """In place."""
+        """Turn votes into probabilities, in place."""
         _apply(votes, self.power, self.scales)
         return votes
 

@@ -1,5 +1,7 @@
 """The features that a forest looks at, each reduced to one byte for a record."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -12,32 +14,43 @@ _MIN_TOKEN_ROWS = 3
 # A slowly wandering sensor seldom follows the order of arrival this closely.
 _CLOCK_CORRELATION, _MIN_CLOCK_ROWS = 0.95, 8
 _LARGEST_CUT = 1e307  # Leaves room to add two.
+# Two numbers in one, since sorting those is far quicker than sorting pairs.
+_KEY_SHIFT, _ENTRY_MASK, _MAX_LABELS = np.uint64(32), np.uint64(0xFFFFFFFF), 1 << 24
+
+
+class _Lookup(NamedTuple):
+    buckets: NDArray[np.int16]  # A hash table of columns by key, with linear probing. -1 is empty.
+    keys: NDArray[np.uint32]
+    cut_starts: NDArray[np.int64]
+    cuts: NDArray[np.float64]
 
 
 class Columns:
-    """Column c is the feature `keys[c]`. Its code is 0 when absent, or else one more than the cuts below its value.
+    """The binning of a forest's features.
+
+    Column c is the feature `keys[c]`. Its code is 0 when absent, or else one more than the cuts below its value.
 
     A category or word has no cuts. Cuts lie at quantiles, so units, offsets and absurd values change no code.
     """
 
     def __init__(self, keys: NDArray[np.uint32], cut_counts: NDArray[np.uint8], cuts: NDArray[np.float64]) -> None:
         self.keys, self.cut_counts, self.cuts = keys, cut_counts, cuts
-        self._cut_starts = np.concatenate(([0], cut_counts.cumsum(dtype=np.int64)))
-        slots = [-1] * (8 << len(keys).bit_length())
+        cut_starts = np.concatenate(([0], cut_counts.cumsum(dtype=np.int64)))
+        buckets = [-1] * (8 << len(keys).bit_length())
         for column, key in enumerate(keys.tolist()):
-            while slots[key % len(slots)] >= 0:
+            while buckets[key % len(buckets)] >= 0:
                 key += 1
-            slots[key % len(slots)] = column
-        self._slots = np.array(slots, np.int16)
+            buckets[key % len(buckets)] = column
+        self._lookup = _Lookup(np.array(buckets, np.int16), keys, cut_starts, cuts)
 
     @property
     def nbytes(self) -> int:
-        return self.keys.nbytes + self.cuts.nbytes + self._cut_starts.nbytes + self._slots.nbytes
+        return sum(array.nbytes for array in self._lookup)
 
     def code(self, rows: HashedBatch) -> NDArray[np.uint8]:
-        """One line for each row. It is never empty, since a leaf reads column 0."""
+        """The codes, as [row, column]. There is always a column, since a leaf reads column 0."""
         codes = np.zeros((rows.size, max(1, len(self.keys))), np.uint8)
-        _code(rows.starts, rows.tokens, rows.values, self._slots, self.keys, self._cut_starts, self.cuts, codes)
+        _code(rows.starts, rows.tokens, rows.values, self._lookup, codes)
         return codes
 
 
@@ -46,19 +59,17 @@ def _code(
     starts: NDArray[np.int64],
     tokens: NDArray[np.uint32],
     values: NDArray[np.float64],
-    slots: NDArray[np.int16],
-    keys: NDArray[np.uint32],
-    cut_starts: NDArray[np.int64],
-    cuts: NDArray[np.float64],
+    lookup: _Lookup,
     codes: NDArray[np.uint8],
 ) -> None:
-    mask = len(slots) - 1
+    buckets, keys, cut_starts, cuts = lookup
+    mask = len(buckets) - 1
     for row in range(len(codes)):
         for entry in range(starts[row], starts[row + 1]):
-            slot = tokens[entry] & mask
-            while slots[slot] >= 0 and keys[slots[slot]] != tokens[entry]:
-                slot = (slot + 1) & mask
-            column = slots[slot]
+            bucket = tokens[entry] & mask
+            while buckets[bucket] >= 0 and keys[buckets[bucket]] != tokens[entry]:
+                bucket = (bucket + 1) & mask
+            column = buckets[bucket]
             if column >= 0:
                 # Counting is vectorised, and so beats a binary search of so few.
                 own, value, below = cuts[cut_starts[column] : cut_starts[column + 1]], values[entry], 0
@@ -88,8 +99,8 @@ def choose_columns(rows: HashedBatch, labels: NDArray[np.int32], prior: NDArray[
 
 def commonest(keys: NDArray[np.uint32], entries: NDArray[np.int64], most: int) -> list[NDArray[np.int64]]:
     """Group `entries` by their key, each group in order, and give the largest groups."""
-    packed = np.sort(keys[entries].astype(np.uint64) << np.uint64(32) | entries.astype(np.uint64))
-    grouped = (packed & np.uint64(0xFFFFFFFF)).astype(np.int64)
+    packed = np.sort(keys[entries].astype(np.uint64) << _KEY_SHIFT | entries.astype(np.uint64))
+    grouped = (packed & _ENTRY_MASK).astype(np.int64)
     edges = np.flatnonzero(np.diff(keys[grouped].astype(np.int64), prepend=-1, append=-1))
     return [grouped[edges[at] : edges[at + 1]] for at in np.argsort(-np.diff(edges), kind="stable")[:most]]
 
@@ -98,10 +109,10 @@ def most_telling(
     tokens: NDArray[np.uint32], labels: NDArray[np.int32], class_rows: NDArray[np.int64], most: int
 ) -> NDArray[np.uint32]:
     """The tokens whose occurrences depend most on the class, by chi-squared. Each occurrence comes with its label."""
-    pairs, counts = np.unique(tokens.astype(np.int64) << 24 | labels, return_counts=True)
-    distinct, token_of = np.unique(pairs >> 24, return_inverse=True)
+    pairs, counts = np.unique(tokens.astype(np.int64) * _MAX_LABELS + labels, return_counts=True)
+    distinct, token_of = np.unique(pairs // _MAX_LABELS, return_inverse=True)
     totals = np.bincount(token_of, counts)
-    expected = totals[token_of] * class_rows[pairs & 0xFFFFFF] / class_rows.sum()
+    expected = totals[token_of] * class_rows[pairs % _MAX_LABELS] / class_rows.sum()
     # The root favours common tokens, which may matter only together with another feature.
     scores = np.bincount(token_of, counts**2 / expected) - totals + np.sqrt(totals)
     common = np.flatnonzero(totals >= _MIN_TOKEN_ROWS)
@@ -109,7 +120,7 @@ def most_telling(
 
 
 def _cuts(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
-    """Halfway between neighbouring values, so that no cut is a record's value."""
+    """Cuts at quantiles, halfway between neighbouring values, so that none is a record's value."""
     steps = np.flatnonzero(ordered[1:] > ordered[:-1])
     if len(steps) > MAX_CUTS:
         quantiles = np.arange(1, MAX_CUTS + 1) * len(ordered) // (MAX_CUTS + 1)

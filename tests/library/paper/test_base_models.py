@@ -9,9 +9,10 @@ from sklearn.metrics import mutual_info_score
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB
 
 from collstream import CollstreamError, HoeffdingTree, NaiveBayes, concept_similarity, sea, stagger
-from collstream.learning.ensemble.relevance import CHI2, GAIN, relevance
+from collstream.learning.ensemble.relevance import CHI2, GAIN
 from collstream.library.paper import counts, hoeffding
 from collstream.library.paper.records import observe
+from collstream.library.paper.relevance import relevance
 
 WORDS = [f"w{number}" for number in range(30)]
 

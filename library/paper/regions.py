@@ -9,14 +9,13 @@ from collections.abc import Iterable, Mapping
 import numpy as np
 
 from ...errors import RefusedError, quoted
-from ...learning.ensemble.region_table import region_key
-from ...learning.ensemble.selection import grid_key
 from ...learning.features.hashing import CATEGORY, NUMBER, WORD, name_hash, token_hash
+from ...learning.features.keys import grid_key, make_key
 from .records import Observation
 
 
-class Partition:
-    """A number's bins are equally wide within its given range, or else equally full."""
+class Discretizer:
+    """Finds a record's regions. A number's bins are equally wide within its given range, or else equally full."""
 
     def __init__(self, bins: int, ranges: Mapping[str, tuple[float, float]], grid: bool) -> None:
         self._bins, self._grid = bins, grid
@@ -29,7 +28,7 @@ class Partition:
         self._latest: tuple[Observation, list[int]] | None = None  # A record is usually predicted and then learned.
 
     def fit(self, sample: Iterable[Observation]) -> bool:
-        """Return whether any bin has moved."""
+        """Place the bins by these records. Returns whether any has moved."""
         numbers = defaultdict[str, list[float]](list)
         for seen in sample:
             for name in seen.numbers.keys() - self._given.keys():
@@ -67,9 +66,9 @@ class Partition:
 
 @functools.lru_cache(maxsize=4096)
 def _key(kind: int, name: str, value: str | int) -> int:
-    return region_key(kind, name_hash(name), value if isinstance(value, int) else token_hash(name, kind, value))
+    return make_key(kind, name_hash(name), value if isinstance(value, int) else token_hash(name, kind, value))
 
 
 @functools.lru_cache(maxsize=16_384)
 def _word_key(word: str) -> int:
-    return region_key(WORD, name_hash(word), token_hash("", WORD, word))
+    return make_key(WORD, name_hash(word), token_hash("", WORD, word))

@@ -1,0 +1,89 @@
+"""Version 1 of what devices and the fleet have learned. It knew its models only by their order."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from ...errors import CorruptError
+from ...learning.device import layout
+from ...learning.ensemble.meta_features import HEADERLESS_INPUTS
+from ...learning.models.registry import model_id
+from ..devices import LEARNED, PARTITION_MODEL, join_learned, split_learned
+from ..frames import read_frame, write_frame
+from ..learner import LEARNER
+from ..models import FLEET
+
+LEARNED_1, PARTITION_MODEL_1, FLEET_1, LEARNER_1 = (
+    replace(form, version=1) for form in (LEARNED, PARTITION_MODEL, FLEET, LEARNER)
+)
+_INPUT_IDS = np.array([model_id(name) for name in HEADERLESS_INPUTS], np.int32)
+_MODELS, _EXPERTS = 10, 8
+_REGRESSIONS = ["fleet:linear", *(f"expert:{number}" for number in range(_EXPERTS))]
+# A block's head had its shape, then these counters, and then the three sizes of its table.
+_SHAPE = "window", "peer_slots", "regions", "inputs", "columns"
+_COUNTERS = (
+    layout.INPUTS_USED,
+    layout.LABELS_LEARNED,
+    layout.LAST_COLUMN,
+    layout.DRIFT_LEFT,
+    layout.GATING_FEATURE,
+    layout.GATING_STRENGTH,
+)
+_HEAD = len(_SHAPE) + len(_COUNTERS) + 3
+
+
+def upgrade_learned(payload: bytes) -> bytes:
+    block, feature_names = split_learned(payload)
+    return join_learned(block and _upgrade_block(block), feature_names)
+
+
+def _upgrade_block(block: bytes) -> bytes:
+    head = np.frombuffer(block[: 4 * _HEAD].ljust(4 * _HEAD, b"\0"), np.uint32).tolist()
+    shape = layout.Shape(models=_MODELS, **dict(zip(_SHAPE, head, strict=False)))
+    window, peer_slots, _, regions, inputs, columns = shape
+    parts = {
+        "head": (np.int32, _HEAD),
+        "gate": (np.float32, _EXPERTS),
+        "steady_gate": (np.float32, _EXPERTS),
+        "blend": (np.float32, _EXPERTS),
+        "drift": (np.float32, 4),
+        "peers": (np.int64, peer_slots),
+        "table.keys": (np.int64, regions),
+        "table.members": (np.uint64, regions, math.ceil(window / 64)),
+        "keys": (np.int64, inputs),
+        "cells": (np.float32, inputs, 2 * columns),
+        "label_counts": (np.float32, columns),
+        "classes": (np.uint8, columns),
+        "table.labels": (np.uint8, window),
+        "table.losses": (np.uint8, _MODELS + peer_slots + _EXPERTS, window),
+    }
+    if sum(np.dtype(dtype).itemsize * math.prod(lengths) for dtype, *lengths in parts.values()) != len(block):
+        raise CorruptError(f"{LEARNED.name} is corrupt: its parts do not match")
+    old, at = {}, 0
+    for name, (dtype, *lengths) in parts.items():
+        old[name] = np.ndarray(lengths, dtype, block, at)
+        at += old[name].nbytes
+
+    new = layout.new_block(shape)
+    device, table = layout.device_of(new), layout.table_of(new)
+    device.head[list(_COUNTERS)], table.sizes[:] = np.split(old.pop("head")[len(_SHAPE) :], [len(_COUNTERS)])
+    device.model_ids[:] = _INPUT_IDS[:_MODELS]
+    for name, array in old.items():
+        getattr(table if name.startswith("table.") else device, name.removeprefix("table."))[:] = array
+    return bytes(new)
+
+
+def upgrade_partition_model(payload: bytes) -> bytes:
+    frame = read_frame(PARTITION_MODEL.name, payload)
+    return write_frame(frame.fields, **frame.arrays | {"model_ids": _INPUT_IDS[:_MODELS]})
+
+
+def upgrade_fleet(payload: bytes) -> bytes:
+    frame, models = read_frame(FLEET.name, payload), [*_REGRESSIONS, "fleet:discriminant", "fleet:bayes"]
+    return write_frame(frame.fields | {"models": models}, **frame.arrays | {"stacked_ids": _INPUT_IDS})
+
+
+def upgrade_learner(payload: bytes) -> bytes:
+    frame = read_frame(LEARNER.name, payload)
+    return write_frame(frame.fields | {"models": _REGRESSIONS}, **frame.arrays | {"stacked_ids": _INPUT_IDS})
