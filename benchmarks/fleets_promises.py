@@ -7,6 +7,7 @@ from fleets_generated import World, deal
 from fleets_runs import Backtest, Event, accuracy, balanced_accuracy, given, late_labels, likeliest, recalls
 
 Figures = dict[str, float]
+FIRST_UNTUNED_SEED = 100  # The defaults were chosen with the first few seeds in view.
 
 
 def cold_start(seed: int) -> Figures:
