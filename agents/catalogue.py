@@ -18,7 +18,7 @@ _AGENTS = ("devices", "iusds", "trainer")
 _KINDS = ("fleet", "forest", "peer")
 _REFUSALS = (
     *("json", "size", "nesting", "shape", "device", "id", "label", "time", "features", "words"),
-    *("classes", "span", "no_record", "waiting", "packet"),
+    *("classes", "span", "no_record", "waiting", "packet", "batch"),
 )
 
 CATALOGUE = {

@@ -16,7 +16,8 @@ from ..runtime.tasks import PartitionTasks
 
 
 def devices_app(context: WorkerContext, options: Options, folder: Path, model_cache: ModelCache) -> App:
-    app, deployment = App(context, "devices", folder, RoundRobin(batch_bytes=1 << 20)), context.deployment
+    deployment = context.deployment
+    app = App(context, "devices", [deployment.topic("by-device")], folder, RoundRobin(batch_bytes=1 << 20))
 
     def make_stage(partition: int, state: KeyValueStore, waiting: KeyValueStore) -> DevicesStage:
         return DevicesStage(options, partition, deployment.partitions, state, waiting, model_cache, context.counters)
@@ -25,7 +26,7 @@ def devices_app(context: WorkerContext, options: Options, folder: Path, model_ca
         app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage
     )
 
-    @app.agent(app.raw_topic(deployment.topic("by-device")))
+    @app.agent(app.source)
     async def answer(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
             # Devices are placed as Java places keys. So in a topic of the same width all of these answers share a

@@ -14,12 +14,12 @@ from ..runtime.tasks import PartitionTasks
 
 
 def iusds_app(context: WorkerContext, options: Options, folder: Path) -> App:
-    app = App(context, "iusds", folder, RoundRobin(batch_bytes=32 << 10))
+    app = App(context, "iusds", [context.deployment.topic("examples")], folder, RoundRobin(batch_bytes=32 << 10))
     app.handler = tasks = PartitionTasks(
         app, [app.raw_table("iusds-state")], lambda _, t: IusdsStage(options, t, context.counters)
     )
 
-    @app.agent(app.raw_topic(context.deployment.topic("examples")))
+    @app.agent(app.source)
     async def balance(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
             context.producer.send(tasks.process(batch))

@@ -23,14 +23,15 @@ _RETRY_SECONDS = 2
 
 
 def router_app(context: WorkerContext, options: Options, folder: Path) -> App:
-    app, kinds = App(context, "router", folder, RoundRobin(batch_bytes=2 << 20)), context.deployment.sources
+    kinds = context.deployment.sources
+    app = App(context, "router", list(kinds), folder, RoundRobin(batch_bytes=2 << 20))
     router = Router(options.layout, context.deployment.partitions, context.counters)
     app.handler = Relay(app)
 
     def source(topic: str, partition: int, topic_id: str) -> Source:
         return Source(topic, partition, topic_id, cast(Kind, kinds[topic]))
 
-    @app.agent(app.raw_topic(*kinds))
+    @app.agent(app.source)
     async def route(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
             origin = source(*batch.input.tp, batch.input.topic_id)

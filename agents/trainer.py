@@ -21,12 +21,12 @@ _LOOK_SECONDS, _MAX_REST_SECONDS = 0.2, 60
 
 
 def trainer_app(context: WorkerContext, folder: Path) -> App:
-    app = App(context, "trainer", folder, RoundRobin(batch_bytes=32 << 10))
+    app = App(context, "trainer", [context.deployment.topic("training")], folder, RoundRobin(batch_bytes=32 << 10))
     app.handler = tasks = PartitionTasks(
         app, [app.raw_table("trainer-state")], lambda _, t: TrainerStage(t, context.counters)
     )
 
-    @app.agent(app.raw_topic(context.deployment.topic("training")))
+    @app.agent(app.source)
     async def gather(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
             context.producer.send(tasks.process(batch))

@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, cast
 
@@ -58,10 +58,12 @@ class App(faust.App):
     mundane_level = "debug"
     handler: RebalanceHandler
 
-    def __init__(self, context: WorkerContext, agent: str, folder: Path, scheduler: Scheduler) -> None:
+    def __init__(
+        self, context: WorkerContext, agent: str, topics: Sequence[str], folder: Path, scheduler: Scheduler
+    ) -> None:
         self.context, self.agent_name, self.scheduler = context, agent, scheduler
         self.member = Member(context, context.deployment.group(agent), self._assign, self._revoke)
-        self.fetcher = Fetcher(context)
+        self.fetcher = Fetcher(context, topics)
         self.inputs = self.fetcher.inputs
         self.assigned: set[TP] = set()
         self._progress_at: dict[TP | None, float] = {None: time.monotonic()}  # None is the membership itself.
@@ -80,6 +82,7 @@ class App(faust.App):
             Table=RocksTable,
             TableManager=_Tables,
         )
+        self.source = self.raw_topic(*topics)
 
     def raw_topic(self, *names: str) -> TopicT:
         return self.topic(*names, schema=_Unopened(key_serializer="raw"), acks=False)

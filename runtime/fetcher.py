@@ -4,14 +4,15 @@ import asyncio
 import itertools
 import logging
 import time
+from collections.abc import Awaitable, Collection
 from typing import cast
 
 from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from faust.types import TP
 
-from ..topics.reader import consumer_config, raise_if_denied
+from ..topics.consumers import consumer_config, raise_if_denied
 from .context import WorkerContext
-from .gaps import pass_missing_offsets
+from .gaps import pass_missing_offsets, refuse_batch
 from .inputs import Input
 
 log = logging.getLogger(__name__)
@@ -27,8 +28,8 @@ _TOPIC_ID_SECONDS = 0.25
 class Fetcher:
     """Fills the inputs' buffers. Only `fetch` and `pause_full` use the client, and they must not overlap."""
 
-    def __init__(self, context: WorkerContext) -> None:
-        self._context = context
+    def __init__(self, context: WorkerContext, topics: Collection[str]) -> None:
+        self._context, self._topics = context, topics
         self.inputs: dict[TP, Input] = {}
         self._assigned: dict[TP, Input] = {}  # As the client has them.
         self._paused: set[Input] = set()  # Until they have room.
@@ -40,10 +41,9 @@ class Fetcher:
             "auto.offset.reset": "error",
             # A broker answers as soon as it has a message. This is how long a newly added input may have to wait.
             "fetch.wait.max.ms": 50,
-            "fetch.max.bytes": 4 << 20,
             "queued.max.messages.kbytes": 2 << 10,
         }
-        return Consumer(consumer_config(self._context.connection, self._context.deployment) | config)
+        return Consumer(consumer_config(self._context.connection, self._context.deployment, self._topics) | config)
 
     def read_from(self, tp: TP, offset: int, topic_id: str) -> Input:
         self.inputs[tp] = Input(tp, topic_id, offset)
@@ -53,11 +53,9 @@ class Fetcher:
         """Take what the client has, until some input is full. If it has nothing, wait this long for a message."""
         await self._restart_recreated()
         self._reassign()
-        if not self._assigned:
+        if not self._assigned or any(map(self._is_full, self._assigned.values())):
             return await asyncio.sleep(wait_seconds)
         filled = set[Input]()
-        if any(map(self._is_full, self._assigned.values())):
-            return None
         if wait_seconds:
             filled |= self._distribute(await asyncio.to_thread(self._consumer.consume, 1, wait_seconds))
         while messages := self._consumer.consume(_PULL_MESSAGES, 0):
@@ -122,11 +120,16 @@ class Fetcher:
         if error.code() == KafkaError._PARTITION_EOF:
             input.skip_to(max(input.fetched, message.offset() or 0))
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
-            self._stopped.add(input)
-            self._context.tasks.spawn(self._pass_gap(input))
+            self._stop(input, pass_missing_offsets(self._context, input))
+        elif error.code() == KafkaError._BAD_COMPRESSION:
+            self._stop(input, refuse_batch(self._context, input, message.offset() or 0))
         else:
             log.debug("Cannot read %s, partition %d, yet: %s", *input.tp, error.str())
 
-    async def _pass_gap(self, input: Input) -> None:
-        await pass_missing_offsets(self._context, input)
-        self._stopped.remove(input)
+    def _stop(self, input: Input, passing_gap: Awaitable[None]) -> None:
+        async def go_on_after() -> None:
+            await passing_gap
+            self._stopped.remove(input)
+
+        self._stopped.add(input)
+        self._context.tasks.spawn(go_on_after())

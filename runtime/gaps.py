@@ -4,6 +4,8 @@ import asyncio
 import logging
 
 from ..errors import CollstreamError
+from ..pipeline.stages.protocol import Output
+from ..topics.consumers import MAX_BATCH_BYTES, end_of_batch
 from .context import WorkerContext
 from .inputs import Input
 
@@ -25,4 +27,21 @@ async def pass_missing_offsets(context: WorkerContext, input: Input) -> None:
         elif input.fetched > end:
             log.error("Kafka has lost the last %d messages of %s, partition %d", input.fetched - end, *tp)
         input.skip_to(min(max(input.fetched, first), end))
+    return None
+
+
+async def refuse_batch(context: WorkerContext, input: Input, start: int) -> None:
+    """Dead-letter a compressed batch that the client will not open. If Kafka does not answer, it is met again."""
+    tp = input.tp
+    try:
+        end = await asyncio.to_thread(end_of_batch, context.connection, context.deployment, *tp, start)
+    except CollstreamError:
+        return await asyncio.sleep(1)
+    if await context.survey([tp.topic]) and context.cluster.topics[tp.topic].id == input.topic_id:
+        reason = f"a compressed batch is corrupt, or would need more than {MAX_BATCH_BYTES >> 20} MiB to open"
+        log.error("Skipped offsets %d to %d of %s, partition %d: %s", start, end - 1, *tp, reason)
+        place = {"topic": tp.topic, "partition": str(tp.partition), "offset": str(start), "last_offset": str(end - 1)}
+        context.producer.send([Output("dead-letters", [None], [b""], [{"reason": reason, **place}])])
+        context.counters["dead_letters_total", "batch"] += 1
+        input.skip_to(end)
     return None

@@ -11,7 +11,7 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 from faust.types import TP
 
 from ..errors import CollstreamError
-from ..topics.reader import raise_if_denied
+from ..topics.consumers import raise_if_denied
 from ..topics.trouble import UnreachableError, failure
 from .context import WorkerContext
 from .inputs import Input

@@ -38,9 +38,11 @@ class Consumer(faust.transport.base.Consumer):
         while True:
             await app.fetcher.fetch(wait_seconds)
             inputs = app.inputs.values()
-            batches = [] if app.context.producer.full else app.scheduler.next_slice([i for i in inputs if not i.held])
-            if not any(batch.messages for batch in batches):
-                app.fetcher.pause_full()
+            batches = []
+            if not app.context.producer.full:
+                batches = app.scheduler.next_slice([input for input in inputs if not input.held])
+                if not any(batch.messages for batch in batches):
+                    app.fetcher.pause_full()
             if batches:
                 wait_seconds = 0.0
                 await self._hand_over(batches)

@@ -3,35 +3,17 @@
 import math
 import time
 from collections.abc import Iterator, Mapping
-from typing import Any, Self
+from typing import Self
 
 from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaError, Message, TopicPartition
 
 from .admin import TIMEOUT_SECONDS
 from .connection import Connection
+from .consumers import consumer_config, end_of_batch, raise_if_denied
 from .deployment import Deployment
-from .trouble import Trouble, failure
+from .trouble import Trouble
 
 _OFFSET_TAIL = -2000  # librdkafka reads this, less n, as n before the end.
-_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._AUTHENTICATION)
-
-
-def consumer_config(connection: Connection, deployment: Deployment) -> dict[str, Any]:
-    """For a consumer that is told its partitions, and reads only committed messages."""
-    return connection.confluent() | {
-        "group.id": deployment.group("reader"),  # The client wants one. It is never joined or committed to.
-        "enable.auto.commit": False,
-        "enable.auto.offset.store": False,
-        "enable.partition.eof": True,
-        "isolation.level": "read_committed",
-        "fetch.queue.backoff.ms": 10,  # The default rests for a second whenever the local queue is full.
-    }
-
-
-def raise_if_denied(doing: str, error: KafkaError) -> None:
-    """A consumer gets over its other errors by itself."""
-    if error.fatal() or error.code() in _DENIED:
-        raise failure(doing, error)
 
 
 class Reader:
@@ -45,17 +27,17 @@ class Reader:
         partitions: Mapping[int, int] | range | list[int],
     ) -> None:
         starts = partitions if isinstance(partitions, Mapping) else dict.fromkeys(partitions, OFFSET_BEGINNING)
+        self._connection, self._deployment = connection, deployment
         self._topic, self._trouble = topic, Trouble(connection)
         self.unread = set(starts)  # The partitions whose end has not yet been seen.
         self._ends: dict[int, int] = {}
         config = {
             "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 100,
-            "max.partition.fetch.bytes": 4 << 20,
             "queued.max.messages.kbytes": 16 << 10,
             "error_cb": self._trouble,
         }
-        self._consumer = Consumer(consumer_config(connection, deployment) | config)
+        self._consumer = Consumer(consumer_config(connection, deployment, [topic]) | config)
         self._consumer.assign([TopicPartition(topic, partition, offset) for partition, offset in starts.items()])
 
     def poll(self, seconds: float = 0.1) -> list[Message]:
@@ -66,6 +48,8 @@ class Reader:
                 messages.append(message)
             elif error.code() == KafkaError._PARTITION_EOF:
                 self.unread.discard(message.partition())
+            elif error.code() == KafkaError._BAD_COMPRESSION:
+                self._skip_batch(message.partition() or 0, message.offset() or 0)
             else:
                 raise_if_denied(f"read topic {self._topic}", error)
                 self._trouble(error)
@@ -74,6 +58,11 @@ class Reader:
                 if partition in self.unread and offset is not None and offset + 1 >= self._end(partition):
                     self.unread.discard(partition)
         return messages
+
+    def _skip_batch(self, partition: int, start: int) -> None:
+        """Pass a batch that is too large to open, as a worker does."""
+        end = end_of_batch(self._connection, self._deployment, self._topic, partition, start)
+        self._consumer.seek(TopicPartition(self._topic, partition, end))
 
     def _end(self, partition: int) -> float:
         """Where it ended when first read. The client reports an end only after a pause, which a busy one never has."""
