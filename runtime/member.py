@@ -73,8 +73,7 @@ class Member:
         return {
             TP(found.topic, found.partition): found.offset
             for found in await self._committed(tps)
-            # Kafka's own tools leave no note.
-            if found.offset >= 0 and (not found.metadata or found.metadata == self._note(topics[found.topic].id))
+            if found.offset >= 0 and _agrees(found, self._note(topics[found.topic].id))
         }
 
     async def confirm(self, tp: TP) -> None:
@@ -159,3 +158,12 @@ class Member:
 
         if not self._leaving:
             asyncio.run_coroutine_threadsafe(tell(), self._loop).result()
+
+
+def _agrees(committed: TopicPartition, note: str) -> bool:
+    """Kafka's own tools leave no note. To one that another client wrote, this client may add stray bytes."""
+    try:
+        found = (committed.metadata or "").encode()
+    except UnicodeDecodeError as error:
+        found = error.object
+    return not found or found.startswith(note.encode())

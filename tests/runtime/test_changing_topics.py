@@ -1,9 +1,11 @@
 """Topics and groups change under a deployment."""
 
+import asyncio
 import contextlib
 import signal
 import struct
 
+import aiokafka
 import pytest
 from confluent_kafka import TopicPartition
 from confluent_kafka.admin import NewPartitions
@@ -88,6 +90,26 @@ def test_forgotten_groups_repeat_nothing(site, ledger):
     restart(worker)
     ledger.settle()
     assert len(site.read("predictions")) == ledger.sent.total()
+
+
+@pytest.mark.parametrize("noted", [True, False], ids=["by release 0.1.0", "by Kafka's tools"])
+def test_offsets_that_another_client_committed_are_kept_to(site, ledger, noted):
+    site.settings["partitions"] = 8
+    topics, records = site.ensure_topics().topics, site.topic("records")
+    site.send([(f"old-{number}", "{}") for number in range(200)])
+    ends = Admin(site.connection).end_offsets([aiokafka.TopicPartition(records, number) for number in range(8)])
+    note = f"{topics[records].id} {topics[site.topic('by-device')].id}" if noted else ""
+
+    async def commit():
+        client = aiokafka.AIOKafkaConsumer(bootstrap_servers=site.settings["brokers"], group_id=site.topic("router"))
+        async with client:
+            client.assign(list(ends))
+            await client.commit({tp: (end, note) for tp, end in ends.items()})
+
+    asyncio.run(commit())
+    ledger.add_worker()
+    ledger.send()
+    ledger.settle()
 
 
 def test_only_committed_records_are_read_in_any_codec(site, ledger):
