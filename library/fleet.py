@@ -15,8 +15,9 @@ from ..pipeline.backtest.driver import Driver, Incoming, Results
 from ..pipeline.options import JoinOptions, Options
 from ..serializers.fleets import Ledger, read_ledger, write_ledger
 from ..serializers.messages import dump_features, read_label
+from ..serializers.values import plain
 from .options import learning_options
-from .paper.records import Label, Record, plain
+from .paper.records import Label, Record
 
 Device = str | int
 MAX_ASKED, MAX_PARTITIONS = 100_000, 1024

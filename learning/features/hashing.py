@@ -1,5 +1,7 @@
 """A record's features as flat arrays. There is no schema: a feature is a stable hash of its name."""
 
+import contextlib
+import itertools
 import operator
 import re
 import struct
@@ -9,9 +11,11 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
+from jiter import from_json
 from numpy.typing import NDArray
 
 from ...errors import RefusedError, quoted
+from .numbers import read_quantity
 
 Features = Mapping[str, Any]
 NUMBER, CATEGORY, WORD = 0, 1, 2
@@ -22,6 +26,7 @@ _WORDS = re.compile(
     r"[^\s!-/:-@\[-`{-~\u00a1-\u00bf\u060c\u061f\u0964\u2000-\u206f\u3000-\u303f\uff01-\uff0f\uff1a-\uff1f]+"
 )
 _SPACE = re.compile(r"\S\s+\S")
+_JSON_START = re.compile(r"\s*[{[]")
 _MAX_MEMOS, _MAX_MEMO_CHARACTERS = 50_000, 64
 
 
@@ -47,21 +52,36 @@ def token_hash(name: str, kind: int, text: str = "") -> int:
     return name_hash(name) if kind == NUMBER else zlib.crc32(f"{name}\0{kind}{text}".encode(errors="replace"))
 
 
-def entries(features: Features) -> Iterator[tuple[str, int, str | float]]:
+Entry = tuple[str, int, str | float]
+
+
+def entries(features: Features) -> Iterator[Entry]:
     """Yield the dotted name, kind and value of each number, category and distinct word."""
     for name, value in features.items():
         yield from _entries(name, value, 1)
 
 
-def _entries(name: str, value: Any, depth: int) -> Iterator[tuple[str, int, str | float]]:
+def as_category(text: str) -> str | list[str]:
+    """A feature's value that is this category and never a number. A list of one string is a tag, which is the same."""
+    return [text] if read_quantity(text) else text
+
+
+def embedded_json(text: str) -> dict[str, Any] | list[Any] | None:
+    """The object or list that a string holds as JSON."""
+    if _JSON_START.match(text):
+        with contextlib.suppress(ValueError):
+            return from_json(text.encode(), cache_mode="keys")
+    return None
+
+
+def _entries(name: str, value: Any, depth: int, literal: bool = False) -> Iterator[Entry]:
+    """With `literal`, a string is only text, whatever it holds."""
     if depth > MAX_NESTING:
         raise RefusedError("nesting", f"features are nested more than {MAX_NESTING} deep, at {quoted(name)}")
     if len(name) > MAX_NAME_CHARACTERS:
         raise RefusedError("features", f"the feature name {quoted(name)} is over {MAX_NAME_CHARACTERS} characters")
     if isinstance(value, str):
-        yield name, CATEGORY, value
-        if _SPACE.search(value):
-            yield from ((name, WORD, word) for word in dict.fromkeys(_WORDS.findall(value.casefold())))
+        yield from _text_entries(name, value) if literal else _string_entries(name, value, depth)
     elif isinstance(value, bool):
         yield name, CATEGORY, "true" if value else "false"
     elif isinstance(value, int | float):
@@ -69,15 +89,46 @@ def _entries(name: str, value: Any, depth: int) -> Iterator[tuple[str, int, str 
             yield name, NUMBER, float(value)
     elif isinstance(value, Mapping):
         for inner, item in value.items():
-            yield from _entries(f"{name}.{inner}", item, depth + 1)
+            yield from _entries(f"{name}.{inner}", item, depth + 1, literal)
     elif isinstance(value, list | tuple):
-        tags = dict.fromkeys(item for item in value if isinstance(item, str))
-        yield from ((name, CATEGORY, tag) for tag in tags)
-        for place, item in enumerate(value):
-            if not isinstance(item, str):
-                yield from _entries(f"{name}.{place}", item, depth + 1)
+        yield from _list_entries(name, value, depth, literal)
     elif value is not None:
         raise RefusedError("features", f"the feature {quoted(name)} is a {type(value).__name__}")
+
+
+def _string_entries(name: str, text: str, depth: int) -> Iterable[Entry]:
+    """A number, JSON or text. One that may be a number or a code is both, and the labels show which matters."""
+    if quantity := read_quantity(text):
+        number = name, NUMBER, quantity.value
+        if not quantity.certain:
+            return [number, *_text_entries(name, text)]
+        return [number, (name, CATEGORY, quantity.unit)] if quantity.unit else [number]
+    if (inner := embedded_json(text)) is not None:
+        with contextlib.suppress(RefusedError):
+            found = list(itertools.islice(_entries(name, inner, depth), MAX_FEATURES + MAX_WORDS + 1))
+            if len(found) <= MAX_FEATURES + MAX_WORDS:
+                return found
+    return _text_entries(name, text)
+
+
+def _text_entries(name: str, text: str) -> Iterator[Entry]:
+    yield name, CATEGORY, text
+    if _SPACE.search(text):
+        yield from ((name, WORD, word) for word in dict.fromkeys(_WORDS.findall(text.casefold())))
+
+
+def _list_entries(name: str, items: list[Any] | tuple[Any, ...], depth: int, literal: bool) -> Iterator[Entry]:
+    """Strings are tags, and other items are known by their place. Several numbers in quotes are a vector too."""
+    tags = dict.fromkeys(item for item in items if isinstance(item, str))
+    has_room = depth < MAX_NESTING and len(f"{name}.{len(items)}") <= MAX_NAME_CHARACTERS
+    if tags and len(items) > 1 and not literal and has_room and all(map(read_quantity, tags)):
+        quantities = {tag: quantity for tag in tags if (quantity := read_quantity(tag))}
+        items = [quantities[item].value if isinstance(item, str) else item for item in items]
+        tags = [tag for tag, quantity in quantities.items() if not quantity.certain]
+    yield from ((name, CATEGORY, tag) for tag in tags)
+    for place, item in enumerate(items):
+        if not isinstance(item, str):
+            yield from _entries(f"{name}.{place}", item, depth + 1, literal)
 
 
 def _code(name: str, kind: int, text: str = "") -> bytes:
@@ -94,11 +145,15 @@ _words: dict[tuple[str, str], bytes] = {}
 def _remembered(memos: dict[Any, bytes], key: Any, name: str, kind: int, text: str = "") -> bytes:
     if (code := memos.get(key)) is None:
         code = _code(name, kind, text)
-        if len(text) <= _MAX_MEMO_CHARACTERS and not (kind == CATEGORY and _SPACE.search(text)):
+        if len(text) <= _MAX_MEMO_CHARACTERS and (kind != CATEGORY or _is_only_a_category(text)):
             if len(memos) >= _MAX_MEMOS:
                 memos.clear()
             memos[key] = code
     return code
+
+
+def _is_only_a_category(text: str) -> bool:
+    return not (read_quantity(text) or _SPACE.search(text) or _JSON_START.match(text))
 
 
 class _Shape(NamedTuple):
@@ -147,7 +202,10 @@ class RowBuilder:
             except (TypeError, struct.error):  # A list where a category was, or a number past any float.
                 pass
         if codes is None:
-            codes, packed = _encode_one(features, shape)
+            try:
+                codes, packed = _encode_one(features, shape)
+            except RefusedError:  # What its strings hold must not take a record past a limit.
+                codes, packed = _encode_one(features, shape, literal=True)
         self._codes.append(codes)
         self._numbers.append(packed)
 
@@ -166,7 +224,7 @@ class RowBuilder:
         return HashedBatch(starts, halves[:, 1] & np.uint32(2**30 - 1), halves[:, 0].copy(), kinds, values)
 
 
-def _encode_one(features: Features, shape: _Shape | None) -> tuple[bytes, bytes]:
+def _encode_one(features: Features, shape: _Shape | None, literal: bool = False) -> tuple[bytes, bytes]:
     """A record's codes, and its numbers."""
     codes, numbers, words = list[bytes](), list[float](), 0
     for top, whole in features.items():
@@ -176,7 +234,7 @@ def _encode_one(features: Features, shape: _Shape | None) -> tuple[bytes, bytes]
         elif type(whole) is str and (code := _categories.get((top, whole))):
             codes.append(code)
         else:
-            for name, kind, value in _entries(top, whole, 1):
+            for name, kind, value in _entries(top, whole, 1, literal):
                 if isinstance(value, str):
                     words += kind == WORD
                     codes.append(_remembered(_words if kind == WORD else _categories, (name, value), name, kind, value))

@@ -5,26 +5,12 @@ import sys
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
-import numpy as np
-
 from ...learning.features.hashing import CATEGORY, NUMBER, entries
+from ...serializers.values import plain
 
 Record = Mapping[Any, Any]
 Label = Hashable
 _MAX_SIZE = 1e100  # Squares must stay finite.
-
-
-def plain(value: Any) -> Any:
-    """In JSON's types. A value with no counterpart there, such as a date or pandas' NA, is missing."""
-    if type(value) in (float, str, int, bool):
-        return value
-    if isinstance(value, Mapping):
-        return {str(name): plain(inner) for name, inner in value.items()}
-    if isinstance(value, np.generic | np.ndarray):
-        return None if value.dtype.kind in "mM" else plain(value.tolist())
-    if isinstance(value, list | tuple | set | frozenset):
-        return [plain(item) for item in (value if isinstance(value, list | tuple) else sorted(value, key=str))]
-    return value if isinstance(value, str | int | float) else None
 
 
 class Observation(NamedTuple):
