@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from .errors import CollstreamError
     from .library.collstream import CollStream
+    from .library.evaluation.backtest import evaluate
     from .library.fleet import Fleet
     from .library.iusds import IUSDS
     from .library.paper.bayes import NaiveBayes
@@ -24,6 +25,7 @@ _HOMES = {
     "HoeffdingTree": "library.paper.hoeffding",
     "NaiveBayes": "library.paper.bayes",
     "concept_similarity": "library.paper.similarity",
+    "evaluate": "library.evaluation.backtest",
     "sea": "library.paper.generators",
     "stagger": "library.paper.generators",
 }
@@ -35,6 +37,7 @@ __all__ = [
     "HoeffdingTree",
     "NaiveBayes",
     "concept_similarity",
+    "evaluate",
     "sea",
     "stagger",
 ]

@@ -19,6 +19,7 @@ _KINDS = ("fleet", "forest", "peer")
 _REFUSALS = (
     *("json", "size", "nesting", "shape", "device", "id", "label", "time", "features", "words"),
     *("classes", "span", "no_record", "waiting", "packet", "batch"),
+    *("schema", "transform"),
 )
 
 CATALOGUE = {

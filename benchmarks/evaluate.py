@@ -17,8 +17,8 @@ from typing import NamedTuple
 
 from load import Load
 
-from collstream.cli.files import read_table
-from collstream.cli.files.messages import read_records
+from collstream.library.files import read_table
+from collstream.library.files.records import read_records
 
 _EVALUATE = (sys.executable, "-P", "-m", "collstream", "evaluate", "--json", "--objective", "accuracy")
 _DEVICES, _BLOCK_ROWS = 100, 1000

@@ -14,8 +14,8 @@ from fleets_promises import FIRST_UNTUNED_SEED, PROMISES
 from fleets_runs import Backtest, Event, Row, accuracy, balanced_accuracy, given, late_labels, likeliest
 from papers_tables import show
 
-from collstream.cli.files import read_table
 from collstream.learning.models.registry import model_names
+from collstream.library.files import read_table
 
 LABEL_RATES, MAX_DELAY_ROWS = (1.0, 0.1), 300
 OBJECTIVES = ("accuracy", "balanced")

@@ -20,10 +20,10 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 from collstream import IUSDS, HoeffdingTree
-from collstream.cli.files import read_table
 from collstream.learning.features.hashing import encode
 from collstream.learning.iusds.sampling import CLEANING_STEPS
 from collstream.learning.models.forest import train
+from collstream.library.files import read_table
 
 ELEVEN = ["breast-cancer", "breast-w", "colic", "credit-g", "diabetes", "hepatitis", "ionosphere", "labor", "sick"]
 ELEVEN += ["sonar", "vote"]

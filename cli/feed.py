@@ -1,32 +1,30 @@
-"""Send a file to NAME.records: a CSV, TSV or ARFF table, or JSON Lines of messages with a `device` field.
+"""Send a file to NAME.records: a table (CSV, Excel, Parquet or ARFF), or JSON Lines of messages with a `device` field.
 
 The whole file is checked first, and nothing is sent unless all of it can be.
 """
 
 import argparse
+import dataclasses
 import functools
-import os
 import signal
 import time
 from collections.abc import Iterator
 
-import orjson
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from ..errors import CollstreamError, RefusedError
-from ..learning.features.hashing import RowBuilder
+from ..library.files import FileError, Lines, Table, open_file
+from ..library.files.records import MAX_REFUSALS_SHOWN, read_json_lines, read_records
+from ..serializers.inputs.reader import Reader, Received
 from ..serializers.layout import Layout
-from ..serializers.messages import Parser
+from ..serializers.messages import dump_features, rewrite
 from ..topics.admin import ensure_input
 from ..topics.catalogue import MAX_MESSAGE_BYTES
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from ..topics.trouble import failure
 from .display import note, progress
-from .files import Table, add_file_arguments, file_options, open_file
-from .files.lines import FileError, Lines
-from .files.messages import MAX_REFUSALS_SHOWN, read_json_lines, read_records
-from .files.options import number_from
+from .files import add_file_arguments, file_options, number_from
 from .flags import add_settings, read_settings
 
 _DELIVERY_SECONDS, _QUEUE_KILOBYTES = 60, 32 << 10
@@ -42,13 +40,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     connection, deployment = read_settings(args, Connection), read_settings(args, Deployment)
     with progress("Checking") as show:
-        outbox = _Outbox(file := open_file(args.file, file_options(args)))
-        if args.COLLSTREAM_IGNORE and not isinstance(file, Table):
-            raise FileError(args.file, None, "--ignore is for tables; JSON Lines are sent as they are")
+        outbox = _Outbox(file := open_file(args.file, file_options(args)), read_settings(args, Layout))
+        for name in ("ignore", "time-format", "decimal") if isinstance(file, Lines) else ():
+            if getattr(args, f"COLLSTREAM_{name.upper().replace('-', '_')}"):
+                raise FileError(args.file, None, f"--{name} is for tables; JSON Lines are sent as they are")
         total = 0
         for total, _ in enumerate(outbox, 1):
             if total % 1000 == 0:
-                show(outbox.lines.share_read)
+                show(file.share_read)
     for text in outbox.notes:
         note(f"{args.file}: {text}")
     for refusal in outbox.first_refusals:
@@ -67,37 +66,43 @@ def run(args: argparse.Namespace) -> int:
 class _Outbox:
     """Yields the line, key and value of each message that a worker would take, and counts the others."""
 
-    def __init__(self, file: Table | Lines) -> None:
-        self._file = file
-        self.lines, self.notes = (file.lines, file.notes) if isinstance(file, Table) else (file, [])
-        self._parser = Parser(Layout(device_field="" if isinstance(file, Table) else "device"), "records")
+    def __init__(self, file: Table | Lines, layout: Layout) -> None:
+        self._file, self._time_field = file, layout.time_field or "time"
+        self.notes = file.notes if isinstance(file, Table) else []
+        # The workers' own topic, but for the device, which a line of JSON has in a field.
+        own = dataclasses.replace(layout.of("own"), device_field="" if isinstance(file, Table) else "device")
+        self._reader = Reader(own, "records")
         self.refused, self.first_refusals = 0, list[FileError]()
         if isinstance(file, Table) and file.label is None:
             self.notes.append("there is no label column, so the records teach nothing; --label names one")
 
     def __iter__(self) -> Iterator[tuple[int, str, bytes]]:
-        self.refused, self.first_refusals, rows = 0, [], RowBuilder()
+        self.refused, self.first_refusals = 0, []
         for line, key, value in self._messages():
             try:
-                device = self._parser.device_of(key, value)
-                rows.add(self._parser.parse(value).features or {})
+                parsed = self._reader.parse(Received("", key, value))
             except RefusedError as refusal:
                 self.refused += 1
                 if self.refused <= MAX_REFUSALS_SHOWN:
-                    self.first_refusals.append(FileError(self.lines.path, line, str(refusal)))
-            else:
-                rows.drop_last()
-                yield line, device, value
+                    self.first_refusals.append(FileError(self._file.path, line, str(refusal)))
+                continue
+            for device, message, item in parsed:  # A list's items may be of several devices, so each goes alone.
+                yield line, device, value if item < 0 else rewrite(device, message)
 
     def _messages(self) -> Iterator[tuple[int, bytes | None, bytes]]:
         if not isinstance(table := self._file, Table):
             yield from ((line, None, value) for line, value in read_json_lines(table))
             return
         # Kafka's timestamp stays the present: with the file's, retention could delete history before it is read.
-        time_field = Layout.from_environment(os.environ).time_field or "time"
         for record in read_records(table, [table.columns[place].name for place in table.features]):
-            body = {time_field: record.time_ms, "id": record.id, "features": record.features, "label": record.label}
-            yield record.line, record.key, orjson.dumps({name: v for name, v in body.items() if v is not None})
+            time = None if record.time_ms is None else _time(record.time_ms)
+            body = {self._time_field: time, "id": record.id, "features": record.features, "label": record.label}
+            yield record.line, record.key, dump_features({name: v for name, v in body.items() if v is not None})
+
+
+def _time(time_ms: int) -> int | float:
+    """Epoch milliseconds, but seconds where those would be taken for seconds or for a date."""
+    return time_ms if time_ms >= 3e11 else time_ms / 1000
 
 
 class _Sender:

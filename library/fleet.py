@@ -1,26 +1,31 @@
 """Many devices in one process, through the workers' own stages."""
 
 import hashlib
+import numbers
 import os
 import tempfile
 from collections import OrderedDict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
 import orjson
 
 from ..errors import RefusedError
+from ..learning.features.hashing import as_category
+from ..learning.labels import class_key
 from ..pipeline.backtest.driver import Driver, Incoming, Results
 from ..pipeline.options import JoinOptions, Options
 from ..serializers.fleets import Ledger, read_ledger, write_ledger
 from ..serializers.messages import dump_features, read_label
 from ..serializers.values import plain
-from .options import learning_options
-from .paper.records import Label, Record
+from .files.cells import written
+from .files.frames import is_frame, read_frame
+from .options import check_partitions, learning_options
+from .paper.records import Label, Record, as_record
 
 Device = str | int
-MAX_ASKED, MAX_PARTITIONS = 100_000, 1024
+MAX_ASKED = 100_000
 
 
 class Prediction(NamedTuple):
@@ -60,14 +65,17 @@ class Fleet:
     """
 
     def __init__(self, *, partitions: int = 8, lag_records: int = 100, **settings: Any) -> None:
-        if not 1 <= partitions <= MAX_PARTITIONS or lag_records < 1:
-            raise RefusedError("arguments", f"partitions goes from 1 to {MAX_PARTITIONS}, and lag_records from 1")
+        check_partitions(partitions)
+        if not isinstance(lag_records, numbers.Integral) or lag_records < 1:
+            raise RefusedError("arguments", f"lag_records is a whole number from 1, not {lag_records!r}")
         options = Options(learning_options(**settings), join=JoinOptions(most_waiting=partitions * MAX_ASKED))
         self._start(Driver(options, partitions, lag_records), Ledger(0, [], {}))
 
     def _start(self, driver: Driver, ledger: Ledger) -> None:
         self._driver, self._messages, self._asked = driver, ledger.messages, OrderedDict(ledger.asked)
+        # Each class as it was first given, by its text and by its key. Two that an old fleet kept apart have one key.
         self._labels: dict[str | None, Any] = {read_label(label): label for label in ledger.labels}
+        self._by_key = {self._class_key(label): label for label in reversed(ledger.labels)}
         self._latest: tuple[_Record, bytes] | None = None
 
     def predict_one(self, device: Device, x: Record) -> Label | None:
@@ -84,17 +92,34 @@ class Fleet:
             self._latest = record, self._ask([record])[0]
         return self._prediction(self._latest[1])
 
-    def predict_many(self, records: Iterable[tuple[Device, Record]]) -> list[Prediction]:
-        """In order, and far faster than one by one."""
-        return [self._prediction(answer) for answer in self._ask([_record(device, x) for device, x in records])]
+    def predict_many(
+        self, records: Iterable[tuple[Device, Record]] | Any, *, device: str = "device", label: str = "label"
+    ) -> list[Prediction]:
+        """In order, and far faster than one by one.
+
+        In a data frame, `device` and `label` name columns, and every other but `id` is a feature.
+        """
+        pairs = (row[:2] for row in _frame_rows(records, device, label)) if is_frame(records) else _tuples(records, 2)
+        return [self._prediction(answer) for answer in self._ask([_record(*pair) for pair in pairs])]
 
     def learn_one(self, device: Device, x: Record, y: Label) -> None:
         """A label is a string, a whole number or a boolean. It may come long after its record was predicted."""
         self.learn_many([(device, x, y)])
 
-    def learn_many(self, examples: Iterable[tuple[Device, Record, Label]]) -> None:
-        """If some are refused, the others are still learned, and the error names the first."""
-        lessons = [(_record(device, x), _label(y)) for device, x, y in examples]
+    def learn_many(
+        self,
+        examples: Iterable[tuple[Device, Record, Label]] | Any,
+        y: Iterable[Label] | None = None,
+        *,
+        device: str = "device",
+        label: str = "label",
+    ) -> None:
+        """If some are refused, the others are still learned, and the error names the first.
+
+        A data frame is read as in `predict_many`, and its rows with no label are passed over. `y` gives the labels
+        apart, for a data frame or for (device, x) pairs.
+        """
+        lessons = [(_record(name, x), _label(truth)) for name, x, truth in _examples(examples, y, device, label)]
         # The calibration learns from the answers that were really given, so a label goes to its record if that waits.
         waiting = [self._asked.pop(record.digest, None) for record, _ in lessons]
         messages = [
@@ -104,9 +129,9 @@ class Fleet:
         results, refused = self._send(messages)
         learned = {offset for offset, _, _ in results.truths}
         lost = [at for at, id_ in enumerate(waiting) if id_ is not None and id_ not in learned and at not in refused]
-        for at, (_, y) in enumerate(lessons):
-            if at not in refused:
-                self._labels.setdefault(read_label(y), y)
+        for at, (_, given) in enumerate(lessons):
+            if at not in refused and (key := self._class_key(given)) not in self._by_key:
+                self._labels[read_label(given)] = self._by_key[key] = given
         if lost:
             again = self._send([_message(lessons[at][0], label=lessons[at][1]) for at in lost])[1]
             refused |= {lost[at]: reason for at, reason in again.items()}
@@ -120,7 +145,7 @@ class Fleet:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Take a checkpoint and write all of it, with the settings. A failed save leaves an earlier file as it was."""
         self._latest = None
-        with tempfile.TemporaryDirectory(dir=Path(path).parent) as folder:
+        with tempfile.TemporaryDirectory(dir=_path(path).parent) as folder:
             with (draft := Path(folder, "draft")).open("wb") as file:
                 write_ledger(file, Ledger(self._messages, list(self._labels.values()), self._asked))
                 self._driver.dump(file)
@@ -132,7 +157,7 @@ class Fleet:
     def load(cls, path: str | os.PathLike[str]) -> Self:
         """It goes on as the saved fleet would have. The file holds checked arrays and JSON, and never code."""
         fleet = cls.__new__(cls)
-        with Path(path).open("rb") as file:
+        with _path(path).open("rb") as file:
             ledger = read_ledger(file)
             fleet._start(Driver.load(file), ledger)
         return fleet
@@ -157,22 +182,83 @@ class Fleet:
 
     def _prediction(self, answer: bytes) -> Prediction:
         body = orjson.loads(answer)
-        shares: dict[Label, float] = {
-            self._labels.get(text, text): share for text, share in body["probabilities"].items()
-        }
-        return Prediction(
-            self._labels.get(body["label"], body["label"]), shares, body["model"], bool(body.get("drift"))
-        )
+        shares: dict[Label, float] = {}
+        for text, share in body["probabilities"].items():
+            label = self._given(text)
+            shares[label] = shares.get(label, 0) + share
+        return Prediction(body["label"] and self._given(body["label"]), shares, body["model"], bool(body.get("drift")))
+
+    def _given(self, text: str) -> Label:
+        return self._labels[text] if text in self._labels else self._by_key.get(self._class_key(text), text)
+
+    def _class_key(self, label: Label) -> str:
+        return class_key(read_label(label) or "", self._driver.options.learning.exact_labels)
+
+
+def _examples(examples: Any, y: Any, device: str, label: str) -> list[tuple[Any, ...]]:
+    if not is_frame(examples):
+        rows = list(_tuples(examples, 3 if y is None else 2))
+    else:
+        rows = list(_frame_rows(examples, device, label, needs_label=y is None))
+    if y is not None:
+        if type(labels := plain(y.tolist() if hasattr(y, "tolist") else _listed(y))) is not list or len(labels) != len(
+            rows
+        ):
+            raise RefusedError("arguments", f"y must hold one label for each of the {len(rows)} records")
+        rows = [(*row[:2], truth) for row, truth in zip(rows, labels, strict=True)]
+    return [row for row in rows if read_label(plain(row[2])) is not None] if is_frame(examples) else rows
+
+
+def _frame_rows(data: Any, device: str, label: str, needs_label: bool = False) -> Iterator[tuple[Any, Any, Any]]:
+    frame = read_frame(data)
+    # Names match in any letter case, and exactly if they can.
+    places = {name.casefold(): at for at, name in enumerate(frame.names)} | {n: at for at, n in enumerate(frame.names)}
+    device_at, label_at, id_at = (places.get(str(n), places.get(str(n).casefold())) for n in (device, label, "id"))
+    if device_at is None or (needs_label and label_at is None):
+        keyword, name = ("device", device) if device_at is None else ("label", label)
+        raise RefusedError("arguments", f"the data frame has no column {name!r}; name the right one with {keyword}=")
+    features = [(at, name) for at, name in enumerate(frame.names) if at not in (device_at, label_at, id_at)]
+    codes = [(at, name) for at, name in features if at in frame.categorical]
+    for row in frame.rows():
+        x = {name: row[at] for at, name in features} | {name: _code(row[at]) for at, name in codes}
+        yield row[device_at], x, None if label_at is None else row[label_at]
+
+
+def _code(value: Any) -> Any:
+    value = plain(value)
+    return None if value is None or value != value else as_category(written(value))
+
+
+def _listed(items: Any) -> Any:
+    return list(items) if isinstance(items, Iterator) else items
+
+
+def _tuples(rows: Any, size: int) -> Iterator[tuple[Any, ...]]:
+    wanted = "a data frame, or an iterable of " + ("(device, x, y)" if size == 3 else "(device, x)")
+    if not isinstance(rows, Iterable):
+        raise RefusedError("arguments", f"the records must be {wanted}, not {type(rows).__name__}")
+    for row in rows:
+        if not isinstance(row, Iterable) or isinstance(row, str | Mapping) or len(row := tuple(row)) != size:
+            raise RefusedError("arguments", f"the records must be {wanted}")
+        yield row
+
+
+def _path(path: Any) -> Path:
+    if not isinstance(path, str | os.PathLike):
+        raise RefusedError("arguments", f"a path is a string or a Path, not {type(path).__name__}")
+    return Path(path)
 
 
 def _key(device: Device) -> bytes:
-    if isinstance(device := plain(device), bool) or not isinstance(device, str | int):
+    if type(device := plain(device)) is float and device.is_integer():  # As a data frame's row holds an integer.
+        device = int(device)
+    if type(device) not in (str, int):
         raise RefusedError("device", "a device is named by a string or a whole number")
-    return str(device).encode()
+    return str(device).encode(errors="replace")
 
 
 def _record(device: Device, x: Record) -> _Record:
-    key, features = _key(device), dump_features(plain(dict(x)))
+    key, features = _key(device), dump_features(plain(as_record(x)))
     return _Record(key, features, int.from_bytes(hashlib.blake2b(key + b"\0" + features, digest_size=8).digest()))
 
 

@@ -11,7 +11,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..learning.features.hashing import encode
+from ..learning.features.hashing import as_category, encode
 from ..learning.iusds.attributes import MAX_NAMES, Attribute, of_cells, of_numbers, of_rows
 from ..learning.iusds.sampling import CLEANING_STEPS, RATIO, numbered, undersample
 
@@ -139,6 +139,10 @@ def _cell(cell: Any, is_code: bool = False) -> Any:
     """As a value in a message."""
     if isinstance(cell, np.generic):
         cell = cell.item()
+    if hasattr(cell, "as_py"):  # An Arrow scalar.
+        cell = cell.as_py()
+    if is_code and isinstance(cell, str):
+        return as_category(cell)
     if isinstance(cell, str | bool | list | dict | None):
         return cell
     if type(cell).__name__ in ("NAType", "NaTType") or cell != cell:  # Those of pandas, and NaN.
@@ -147,7 +151,7 @@ def _cell(cell: Any, is_code: bool = False) -> Any:
         return _seconds(cell)
     if isinstance(cell, Real | Decimal) and not is_code:
         return cell if isinstance(cell, int) else float(cell)
-    return str(cell)
+    return as_category(str(cell))
 
 
 def _seconds(time: Any) -> float:

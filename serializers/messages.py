@@ -1,22 +1,26 @@
 """Users' records and labels."""
 
 import contextlib
+import functools
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import orjson
 from jiter import from_json
 
 from ..errors import CorruptError, RefusedError
+from ..learning.features.hashing import MAX_NESTING, embedded_json
+from ..learning.features.numbers import settled
 from .layout import Layout, Pruner, getter
+from .packets import Kind
 from .times import read_time_ms
 
 MAX_MESSAGE_BYTES, MAX_TEXT_CHARACTERS = 1_000_000, 256
-
-# How a topic is read: in our own format, or by the Layout. "mixed" is a dump of record and label topics together.
-Kind = Literal["own", "records", "labels", "mixed"]
+# The field of a message that has been read once and written again, so that no layout applies to it.
+REWRITTEN = "$collstream"
+_MAX_TIME_MS = 10**15
 
 
 @dataclass(slots=True)
@@ -36,61 +40,88 @@ class Message:
 
 
 class Parser:
-    """Reads the messages of one kind of topic, and raises RefusedError on what is wrong."""
+    """Reads the JSON of one record or label from one kind of topic, and raises RefusedError on what is wrong."""
 
     def __init__(self, layout: Layout, kind: Kind) -> None:
-        if kind == "own":
-            layout = Layout(time_field=layout.time_field, ignore=layout.ignore)
-        self.layout, self._only_labels = layout, kind == "labels"
-        self._whole = layout.features_field == "."
+        self.layout = layout = layout.of(kind)
+        self._only_labels, self._whole = kind == "labels", layout.features_field == "." and not layout.sensor_field
         named = [layout.device_field, layout.id_field, layout.label_field, layout.time_field]
-        root = "" if self._whole else f"{layout.features_field}."
-        prunes = self._whole or layout.ignore or any(path.startswith(root) for path in named)
-        self._pruner = Pruner(filter(None, named), layout.ignore, root) if prunes else None
+        root = "" if self._whole or layout.sensor_field else f"{layout.features_field}."
+        prunes = self._whole or layout.ignore or (root and any(path.startswith(root) for path in named))
+        self._pruner = (
+            Pruner(() if layout.sensor_field else filter(None, named), layout.ignore, root) if prunes else None
+        )
         self._device, self._id, self._label, self._time = map(getter, named)
-        self._features = getter(layout.features_field)
-        self._plain = layout.features_field == "features" and not prunes
+        self._from, self._to = getter(layout.from_field), getter(layout.to_field)
+        self._features = self._sensor if layout.sensor_field else getter(layout.features_field)
+        self._sensor_name, self._sensor_value = getter(layout.sensor_field), getter(layout.value_field)
+        self._span_pruner = Pruner([layout.from_field, layout.to_field, "withdraw"], (), "")
+        self._read_time_ms = functools.partial(read_time_ms, time_format=layout.time_format)
+        as_written = not (prunes or layout.sensor_field) and layout.decimal == "auto"
+        self._plain = layout.features_field == "features" and as_written
         self._usual = self._plain and layout.id_field == "id" and kind != "labels" and not layout.time_field
 
     def device_of(self, key: bytes | None, value: bytes | None) -> str:
-        if path := self.layout.device_field:
-            return _text(self._device(read_object(value)), path, "device")
-        try:
-            return _text((key or b"").decode() or None, "the key, which names the device,", "device")
-        except UnicodeDecodeError:
-            raise RefusedError("device", "the key is not UTF-8") from None
+        return self.device_in(read_object(value)) if self.layout.device_field else device_in_key(key)
+
+    def device_in(self, body: dict[str, Any]) -> str:
+        """Where the layout has a device field."""
+        if type(head := body.get(REWRITTEN)) is dict:
+            return read_device(head.get("device"))
+        return read_device(self._device(body), self.layout.device_field)
 
     def parse(self, value: bytes | None) -> Message:
-        body, layout = read_object(value), self.layout
+        body = read_object(value)
         if self._usual and len(body) == 2 and type(features := body.get("features")) is dict:
             id_ = body.get("id")  # The commonest message of all skips the rest.
             if 0 < len(id_) <= MAX_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63:
                 return Message(id_, features, None, None, None, value or b"")
-        id_, features, label = self._id(body), body if self._whole else self._features(body), self._label(body)
-        id_ = _read_id(id_, layout.id_field)
+        return self.read(body, value)
+
+    def read(self, body: dict[str, Any], value: bytes | None = None) -> Message:
+        """`value` is the JSON that `body` came from, where there is one."""
+        if REWRITTEN in body:
+            return _read_rewritten(body)
+        layout = self.layout
+        id_, label = _read_id(self._id(body), layout.id_field), self._label(body)
         if label is not None:
             label = read_label(label, layout.label_field)
-        if features is None or self._only_labels:
+        if self._only_labels or (features := body if self._whole else self._features(body)) is None:
             return self._label_message(body, id_, label)
+        plain = self._plain and len(body) == 1 + (id_ is not None) + (label is not None)
         if type(features) is not dict:
-            raise RefusedError("features", f"{layout.features_field} must be an object")
+            features, plain = embedded_json(features) if type(features) is str else None, False
+            if type(features) is not dict:
+                raise RefusedError("features", f"{layout.features_field} must be an object")
         if self._pruner:
             features = self._pruner.prune(features)
-            labelled = label is not None or body.get("withdraw") is True
-            if self._whole and labelled and features.keys() <= {"from", "to", "withdraw"}:
+            if self._whole and self._is_only_a_label(body, features, label):
                 return self._label_message(body, id_, label)
+        if layout.decimal != "auto":
+            features = _with_decimal_mark(features, layout.decimal, 0)
         time = self._time(body) if layout.time_field else None
-        time_ms = None if time is None else read_time_ms(time, layout.time_field)
+        time_ms = None if time is None or time == "" else self._read_time_ms(time, layout.time_field)
         # Most messages hold nothing that is not wanted, and can wait as they are.
-        plain = self._plain and len(body) == 1 + (id_ is not None) + (label is not None)
-        return Message(id_, features, label, time_ms, None, value if plain and value else dump_record(features))
+        stored = value if plain and value else dump_record(features)
+        return Message(id_, features, label, time_ms, None, stored, bool(layout.sensor_field))
+
+    def _is_only_a_label(self, body: dict[str, Any], features: dict[str, Any], label: str | None) -> bool:
+        """Where the features are all other fields, a label is known by having none but those of a span."""
+        if label is None and body.get("withdraw") is not True:
+            return False
+        return len(features) <= 3 and not self._span_pruner.prune(features)
+
+    def _sensor(self, body: dict[str, Any]) -> dict[str, Any] | None:
+        if (name := self._sensor_name(body)) is None:
+            return None
+        return {_text(name, self.layout.sensor_field, "features"): self._sensor_value(body)}
 
     def _label_message(self, body: dict[str, Any], id_: str | int | None, label: str | None) -> Message:
         layout = self.layout
         if body.get("withdraw") is True:
             label = None
         elif label is None:
-            missing = "" if self._only_labels else f"{layout.features_field} and no "
+            missing = "" if self._only_labels else f"{layout.sensor_field or layout.features_field} and no "
             raise RefusedError("shape", f"the message has no {missing}{layout.label_field}")
         span = time_ms = None
         try:
@@ -99,19 +130,58 @@ class Parser:
             if id_ is None:  # Beside an id, they may be something else, such as two accounts.
                 raise
         if id_ is None and span is None:
-            raise RefusedError("id", f"a label without features needs {layout.id_field}, or both from and to")
+            needs = f"{layout.id_field}, or both {layout.from_field} and {layout.to_field}"
+            raise RefusedError("id", f"a label without features needs {needs}")
         if layout.time_field and (time := self._time(body)) is not None:
             with contextlib.suppress(RefusedError):
-                time_ms = read_time_ms(time, layout.time_field)
+                time_ms = self._read_time_ms(time, layout.time_field)
         return Message(id_, None, label, time_ms, span)
 
     def _span(self, body: dict[str, Any]) -> tuple[int, int] | None:
-        if body.get("from") is None or body.get("to") is None:
+        layout, start, end = self.layout, self._from(body), self._to(body)
+        if start is None or end is None:
             return None
-        span = read_time_ms(body["from"], "from"), read_time_ms(body["to"], "to", end_of_day=True)
+        span = self._read_time_ms(start, layout.from_field), self._read_time_ms(end, layout.to_field, end_of_day=True)
         if span[0] > span[1]:
-            raise RefusedError("time", "from is later than to")
+            raise RefusedError("time", f"{layout.from_field} is later than {layout.to_field}")
         return span
+
+
+def rewrite(device: str, message: Message) -> bytes:
+    """JSON that every Parser reads as this message."""
+    head = {"device": device, "id": message.id, "label": message.label, "time": message.time_ms, "span": message.span}
+    body = {REWRITTEN: {name: value for name, value in head.items() if value is not None}}
+    if message.partial:
+        body[REWRITTEN]["partial"] = True
+    return dump_features(body if message.features is None else body | {"features": message.features})
+
+
+def _read_rewritten(body: dict[str, Any]) -> Message:
+    """A dead letter may be sent again, so this is checked like any other message."""
+    head, features = body[REWRITTEN], body.get("features")
+    if type(head) is dict and (features is None or type(features) is dict):
+        id_, label = _read_id(head.get("id"), "id"), read_label(head.get("label"))
+        match head.get("time"), head.get("span"):
+            case int() | None as time_ms, None if features is not None and abs(time_ms or 0) < _MAX_TIME_MS:
+                return Message(id_, features, label, time_ms, None, dump_record(features), "partial" in head)
+            case int() | None as time_ms, None if id_ is not None and abs(time_ms or 0) < _MAX_TIME_MS:
+                return Message(id_, None, label, time_ms)
+            case int() | None as time_ms, [int(start), int(end)] if (
+                -_MAX_TIME_MS < start <= end < _MAX_TIME_MS and abs(time_ms or 0) < _MAX_TIME_MS
+            ):
+                return Message(id_, None, label, time_ms, (start, end))
+    raise RefusedError("shape", f"{REWRITTEN} is not as collstream writes it")
+
+
+def _with_decimal_mark(value: Any, mark: str, depth: int) -> Any:
+    """With each number that the other mark would read differently written so that it cannot be."""
+    if type(value) is str:
+        value = embedded_json(value) or settled(value, mark)
+    if depth > MAX_NESTING:
+        return value
+    if type(value) is dict:
+        return {name: _with_decimal_mark(inner, mark, depth + 1) for name, inner in value.items()}
+    return [_with_decimal_mark(item, mark, depth + 1) for item in value] if type(value) is list else value
 
 
 def read_object(value: bytes | None) -> dict[str, Any]:
@@ -123,26 +193,42 @@ def read_object(value: bytes | None) -> dict[str, Any]:
     try:
         body = from_json(value, cache_mode="keys")
     except ValueError as error:
-        if "recursion" in str(error):
-            raise RefusedError("nesting", "the message is nested more than 200 deep") from None
-        raise RefusedError("json", f"the message is not JSON: {error}") from None
+        raise not_json(error) from None
     if type(body) is not dict:
         raise RefusedError("shape", "the message is not a JSON object")
     return body
+
+
+def not_json(error: ValueError) -> RefusedError:
+    if "recursion" in str(error):
+        return RefusedError("nesting", "the message is nested more than 200 deep")
+    return RefusedError("json", f"the message is not JSON: {error}")
 
 
 def too_large(size_bytes: int) -> RefusedError:
     return RefusedError("size", f"the message has {size_bytes:,} bytes, and the limit is {MAX_MESSAGE_BYTES:,}")
 
 
+def device_in_key(key: bytes | None) -> str:
+    try:
+        return read_device((key or b"").decode() or None, "the key, which names the device,")
+    except UnicodeDecodeError:
+        raise RefusedError("device", "the key is not UTF-8") from None
+
+
+def read_device(value: Any, name: str = "device") -> str:
+    return _text(value, name, "device")
+
+
 def read_label(value: Any, name: str = "label") -> str | None:
-    if value != value:  # NaN, which is what pandas writes for a missing label.
+    """None for no label: null, an empty string, or the NaN that pandas writes."""
+    if value is None or value != value or (type(value) is str and not value.strip()):
         return None
     return str(value).lower() if type(value) is bool else _text(value, name, "label")
 
 
 def _read_id(value: Any, name: str) -> str | int | None:
-    if value is None or value != value:
+    if value is None or value != value or value == "":
         return None
     text = _text(value, name, "id")
     return int(text) if type(value) is not str and abs(value) < 2**63 else text
@@ -163,8 +249,16 @@ def _text(value: Any, name: str, code: str) -> str:
 def dump_features(features: Mapping[str, Any]) -> bytes:
     try:
         return orjson.dumps(features)
-    except TypeError:  # An integer past 64 bits. Numbers are learned as floats anyway.
-        return orjson.dumps(json.loads(json.dumps(features), parse_int=float))
+    except TypeError:
+        pass
+    try:  # An integer past 64 bits. Numbers are learned as floats anyway.
+        return orjson.dumps(json.loads(json.dumps(features), parse_int=_int_or_float))
+    except (TypeError, ValueError, RecursionError) as error:
+        raise RefusedError("features", f"the features cannot be written as JSON: {error}") from None
+
+
+def _int_or_float(digits: str) -> int | float:
+    return int(digits) if len(digits) <= 20 and abs(int(digits)) < 2**63 else float(digits)
 
 
 def dump_record(features: Mapping[str, Any]) -> bytes:

@@ -2,18 +2,20 @@
 
 import typing
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import orjson
 
 from ..errors import CorruptError
 from .frames import Format
-from .messages import Kind
 
-PACKET = Format("a routed packet", b"CSpk", 1)
-MAX_TIME_MS = 2**53
+# How a topic is read: in our own format, or by the Layout. "mixed" is a dump of record and label topics together.
+Kind = Literal["own", "records", "labels", "mixed"]
+
+PACKET = Format("a routed packet", b"CSpk", 2)
+MAX_TIME_MS, MAX_ITEMS = 2**53, 10_000
 _KINDS, _MAX_PARTITIONS = typing.get_args(Kind), 100_000
-_HEAD_TYPES = [str, int, str, str, int, int, list, list, list, list]
+_HEAD_TYPES = [str, int, str, str, int, int, list, list, list, list, list, list]
 
 
 class Source(NamedTuple):
@@ -55,10 +57,10 @@ def dump_packet(packet: Packet | Heartbeat) -> bytes:
     """A line of JSON, then the messages' bytes. Not a frame: on a quiet topic most packets hold one message."""
     if isinstance(packet, Heartbeat):
         return PACKET.seal(orjson.dumps(packet._asdict()))
-    parts = [*packet.values, *(packet.keys or ())]
-    sizes = sizes_of(parts)
-    head = *packet.source, packet.routed_ms, packet.reached_ms, packet.offsets, packet.times_ms, packet.devices, sizes
-    return PACKET.seal(b"".join([orjson.dumps(head), b"\n", *filter(None, parts)]))
+    parts, originals = [*packet.values, *(packet.keys or ())], packet.originals or ()
+    columns = packet.offsets, packet.times_ms, packet.devices, sizes_of(parts), packet.items or (), sizes_of(originals)
+    head = orjson.dumps((*packet.source, packet.routed_ms, packet.reached_ms, *columns))
+    return PACKET.seal(b"".join([head, b"\n", *filter(None, parts), *filter(None, originals)]))
 
 
 def load_packet(data: bytes) -> Packet | Heartbeat:
@@ -75,7 +77,7 @@ def load_packet(data: bytes) -> Packet | Heartbeat:
         ):
             return Heartbeat(partitions, reached_ms)
         case list() if [*map(type, head)] == _HEAD_TYPES:
-            source, (offsets, times_ms, devices, sizes) = Source(*head[:4]), head[6:]
+            source, (offsets, times_ms, devices, sizes, items, original_sizes) = Source(*head[:4]), head[6:]
             count = len(devices)
             if (
                 source.kind in _KINDS
@@ -83,12 +85,14 @@ def load_packet(data: bytes) -> Packet | Heartbeat:
                 and len(sizes) in (count, 2 * count)
                 and {*map(type, devices)} <= {str}
                 and _within([*head[4:6], *offsets, *times_ms], 0, MAX_TIME_MS)
-                and _within(sizes, -1, len(data))
+                and {len(items), len(original_sizes)} <= {0, count}
+                and _within(items, -1, MAX_ITEMS - 1)
+                and _within(sizes + original_sizes, -1, len(data))
             ):
-                parts = split_bytes(sizes, data)
-                return Packet(
-                    source, head[4], head[5], offsets, times_ms, devices, parts[:count], parts[count:] or None
-                )
+                parts = split_bytes(sizes + original_sizes, data)
+                values, keys, originals = parts[:count], parts[count : len(sizes)], parts[len(sizes) :]
+                optional = keys or None, items or None, originals or None
+                return Packet(source, head[4], head[5], offsets, times_ms, devices, values, *optional)
     raise CorruptError(f"{PACKET.name} is corrupt: its parts do not match")
 
 

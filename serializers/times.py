@@ -46,7 +46,7 @@ def read_time_ms(
     Args:
         field: What a refusal calls the value.
         end_of_day: A date without a time of day means its last millisecond.
-        time_format: A `strptime` format to try first.
+        time_format: A `strptime` format to try first, or %s for epoch seconds.
         order: What other values have shown of dates such as 01/02/2026.
     """
     try:
@@ -70,6 +70,8 @@ def day_order(text: str) -> DayOrder | None:
 
 def _formatted(value: Any, time_format: str) -> tuple[int, bool]:
     with contextlib.suppress(ValueError, re.error):
+        if time_format == "%s" and abs(seconds := float(value)) < 1e11:
+            return round(seconds * 1000), False
         moment = datetime.strptime(str(value).strip()[:MAX_TIME_CHARACTERS], time_format)
         return _to_ms(moment), not re.search("%[HIXc]", time_format)
     try:  # Records and labels come from different systems, and one format may not fit both.

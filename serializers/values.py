@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Set
 from datetime import date, time, timedelta
 from decimal import Decimal
 from ipaddress import IPv4Address, IPv6Address
-from typing import Any
+from typing import Any, cast
 from uuid import UUID
 
 import numpy as np
@@ -44,7 +44,7 @@ def plain(value: Any, *, dates: bool = False, depth: int = 0) -> Any:
     if isinstance(value, str | bytes | bytearray | numbers.Number):
         return _scalar(value, dates)
     if hasattr(value, "tolist"):  # A tensor, or an array of another library.
-        return plain(value.tolist(), dates=dates, depth=depth + 1)
+        return plain(cast(Any, value).tolist(), dates=dates, depth=depth + 1)
     if isinstance(value, Iterable) and not isinstance(value, Iterator):
         items = sorted(value, key=str) if isinstance(value, Set) else value
         return [plain(item, dates=dates, depth=depth + 1) for item in items]

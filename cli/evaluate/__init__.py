@@ -1,6 +1,6 @@
 """Backtest a file through the workers' own stages, with no broker, and score it beside four baselines.
 
-FILE is a CSV, TSV or ARFF table, or JSON Lines of messages. It is taken to be in time order.
+FILE is a table (CSV, Excel, Parquet or ARFF), or JSON Lines of messages. It is taken to be in time order.
 """
 
 from .command import add_arguments, run

@@ -4,8 +4,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
+from ...library.evaluation.scores import CONTENDERS, Odds, Period
 from .markup import Markup, tag
-from .scores import CONTENDERS, Odds, Period
 from .sheets import percent
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 270, 44, 500, 10, 226

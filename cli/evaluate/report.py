@@ -5,10 +5,10 @@ from collections import Counter
 from operator import attrgetter
 from pathlib import Path
 
+from ...library.evaluation.ledger import DeviceScore, Ledger
+from ...library.evaluation.scores import ALONE, OURS, Scores
 from .charts import calibration_chart, gains_chart, time_chart
-from .ledger import DeviceScore, Ledger
 from .markup import Markup, tag
-from .scores import ALONE, OURS, Scores
 from .sheets import Sheet, alarms_sheet, classes_sheet, contenders_sheet, counted, overview, percent, short
 
 _MAX_MATRIX_CLASSES, _MAX_CLASSES_IN_HALF, _MAX_LISTED = 30, 3, 8

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .scores import OURS, Odds, Scores
+from ...library.evaluation.scores import OURS, Odds, Scores
 
 _MAX_NAME_CHARACTERS = 40
 

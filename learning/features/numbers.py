@@ -65,6 +65,15 @@ def read_quantity(text: str, decimal: str = "") -> Quantity | None:
     return _read(text, decimal)
 
 
+def settled(text: str, decimal: str) -> str:
+    """A number that either decimal mark could have written, rewritten so that only this one's reading is left."""
+    quantity = read_quantity(text, decimal)
+    if not (quantity and quantity.mark.endswith("?")) or quantity == read_quantity(text):
+        return text
+    is_fraction = quantity.mark == ("1,234?" if decimal == "comma" else "1.234?")
+    return re.sub(r"(?<=\d)[.,](\d{3})", r".\g<1>0" if is_fraction else r"\1", text, count=1)
+
+
 @functools.lru_cache(maxsize=1024)
 def _read(text: str, decimal: str) -> Quantity | None:
     if not text.isascii():

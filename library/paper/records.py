@@ -5,12 +5,24 @@ import sys
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
+from ...errors import RefusedError
 from ...learning.features.hashing import CATEGORY, NUMBER, entries
-from ...serializers.values import plain
+from ...serializers.values import fields_of, plain
 
 Record = Mapping[Any, Any]
 Label = Hashable
 _MAX_SIZE = 1e100  # Squares must stay finite.
+
+
+def as_record(x: Any) -> Record:
+    """A data frame's row, a named tuple and a dataclass are records too."""
+    if isinstance(x, Mapping):
+        return x
+    if (fields := fields_of(x)) is not None:
+        return dict(fields)
+    if isinstance(record := plain(x), dict):
+        return record
+    raise RefusedError("features", f"a record is a dict of features, not {type(x).__name__}")
 
 
 class Observation(NamedTuple):
@@ -23,7 +35,7 @@ class Observation(NamedTuple):
 
 def observe(x: Record) -> Observation:
     seen = Observation({}, {}, {})
-    for name, value in x.items():
+    for name, value in (x if type(x) is dict else as_record(x)).items():
         if type(value) is float and abs(value) < _MAX_SIZE:
             seen.numbers[str(name)] = value
         else:

@@ -3,12 +3,13 @@
 import functools
 import operator
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...errors import RefusedError
+from ...serializers.inputs.reader import Decoding, Headers, Reader, Received
 from ...serializers.layout import Layout
-from ...serializers.messages import MAX_MESSAGE_BYTES, Parser, too_large
+from ...serializers.messages import MAX_MESSAGE_BYTES, too_large
 from ...serializers.packets import MAX_TIME_MS, Heartbeat, Packet, Source, dump_packet, sizes_of
 from ...serializers.waiting import Origin
 from ..partitioning import partition_of
@@ -23,9 +24,9 @@ _PACKET_BYTES, _MAX_KNOWN_KEYS = 2 << 20, 200_000
 class Router:
     """It stores nothing and may repeat itself: the devices stage skips the offsets that it has seen."""
 
-    def __init__(self, layout: Layout, partitions: int, counters: Counters) -> None:
+    def __init__(self, layout: Layout, partitions: int, counters: Counters, decoding: Decoding | None = None) -> None:
         self._partitions, self._letters = partitions, DeadLetters(counters)
-        self._parser = functools.cache(functools.partial(Parser, layout))
+        self._reader = functools.cache(functools.partial(Reader, layout, decoding=decoding))
         self._known: dict[bytes | None, tuple[str, int]] = {}
         self._last_times_ms: dict[str, list[int]] = {}
 
@@ -37,14 +38,23 @@ class Router:
         keys: Sequence[bytes | None],
         values: Sequence[bytes | None],
         now_ms: int,
+        headers: Callable[[], Sequence[Headers]] | None = None,
     ) -> list[Output]:
-        devices, groups = self._group(source, offsets, keys, values)
+        """`headers` gives those of every message, and is called only if they matter.
+
+        While the schema registry is away this raises UnavailableError, having routed and counted nothing.
+        """
         if times_ms and not 0 <= min(times_ms) <= max(times_ms) <= MAX_TIME_MS:  # Kafka's -1 is no timestamp.
             times_ms = [time_ms if 0 <= time_ms <= MAX_TIME_MS else now_ms for time_ms in times_ms]
         last = [*self._last_times_ms.get(source.name, [0]), *(min(t, now_ms) for t in times_ms[-_TRUSTED_AFTER:])]
-        self._last_times_ms[source.name] = last = last[-_TRUSTED_AFTER:]
-        apart = keys if self._parser(source.kind).layout.device_field else None
-        whole = Packet(source, now_ms, min(last), list(offsets), times_ms, devices, values, apart)
+        last, reader = last[-_TRUSTED_AFTER:], self._reader(source.kind)
+        whole = Packet(source, now_ms, min(last), list(offsets), times_ms, (), values, keys)
+        if reader.leaves_alone(keys, values, headers):
+            devices, groups = self._group(source, offsets, keys, values)
+            whole = whole._replace(devices=devices, keys=keys if reader.parser.layout.device_field else None)
+        else:
+            whole, groups = self._rewrite(whole, keys, headers() if headers else [()] * len(keys))
+        self._last_times_ms[source.name] = last
         outputs = self._letters.drain()
         for partition, group in enumerate(groups):
             if group:
@@ -56,7 +66,7 @@ class Router:
         self, source: Source, offsets: Sequence[int], keys: Sequence[bytes | None], values: Sequence[bytes | None]
     ) -> tuple[list[str], list[list[int]]]:
         """Each message's device, and for each partition the places of its messages."""
-        parser, devices = self._parser(source.kind), [""] * len(keys)
+        parser, devices = self._reader(source.kind).parser, [""] * len(keys)
         groups: list[list[int]] = [[] for _ in range(self._partitions)]
         known = {} if parser.layout.device_field else self._known
         if len(known) > _MAX_KNOWN_KEYS:
@@ -83,6 +93,27 @@ class Router:
                 devices[place], partition = found
                 groups[partition].append(place)
         return devices, groups
+
+    def _rewrite(
+        self, whole: Packet, keys: Sequence[bytes | None], headers: Sequence[Headers]
+    ) -> tuple[Packet, list[list[int]]]:
+        """A packet with one value of JSON for each record or label, and for each partition their places in it."""
+        source, rows, refusals = whole.source, [], []
+        split, groups = self._reader(source.kind).split, [list[int]() for _ in range(self._partitions)]
+        for offset, time_ms, key, value, own in zip(
+            whole.offsets, whole.times_ms, keys, whole.values, headers, strict=True
+        ):
+            try:
+                parts = split(Received(source.topic, key, value, own))
+            except RefusedError as refusal:
+                refusals.append((Origin(source.topic, source.partition, offset, key, value), refusal))
+                continue
+            for part in parts:
+                groups[partition_of(part.device, self._partitions)].append(len(rows))
+                rows.append((offset, time_ms, *part))
+        for refusal in refusals:  # Only now is it sure that the batch will not be tried again.
+            self._letters.add(*refusal)
+        return Packet(*whole[:3], *zip(*rows, strict=True)) if rows else whole, groups
 
     def heartbeat(self, everyone: Sequence[Source], caught_up: Mapping[Source, int]) -> list[Output]:
         """Tell every partition which sources there are, and how far this router's have come."""

@@ -8,7 +8,9 @@ from ..devices import LEARNED, PARTITION_MODEL
 from ..frames import Format
 from ..learner import LEARNER
 from ..models import FLEET
+from ..packets import PACKET
 from . import learning
+from .packets import PACKET_1, packet_from_1
 
 
 class Step(NamedTuple):
@@ -24,6 +26,7 @@ STEPS: dict[Format, Step] = {
     PARTITION_MODEL: Step(learning.PARTITION_MODEL_1, learning.upgrade_partition_model),
     FLEET: Step(learning.FLEET_1, learning.upgrade_fleet),
     LEARNER: Step(learning.LEARNER_1, learning.upgrade_learner),
+    PACKET: Step(PACKET_1, packet_from_1),
 }
 
 

@@ -2,6 +2,7 @@ import csv
 import gzip
 from collections import Counter
 
+import pandas as pd
 import pytest
 
 from collstream.cli.main import main
@@ -103,3 +104,16 @@ def test_a_refusal_names_its_cause_and_touches_no_file(tmp_path, capsys, text, o
     assert main(["balance", str(tmp_path / "in.csv"), "--output", str(tmp_path / output)]) == 1
     assert cause in capsys.readouterr().err
     assert {path.name: path.read_text() for path in tmp_path.iterdir()} == files
+
+
+@pytest.mark.parametrize(
+    ("source", "output"), [("a.parquet", "b.parquet"), ("a.parquet", "b.csv"), ("a.xlsx", "b.csv")]
+)
+def test_typed_tables_and_spellings_of_a_class(tmp_path, source, output):
+    labels = ["fault" if n < 30 else ["ok", "OK", " ok"][n % 3] for n in range(300)]
+    frame = pd.DataFrame({"serial": range(300), "heat": [n / 8 for n in range(300)], "label": labels})
+    (frame.to_parquet if source.endswith("parquet") else frame.to_excel)(tmp_path / source, index=False)
+    assert main(["balance", str(tmp_path / source), "-o", str(tmp_path / output)]) == 0
+    kept = (pd.read_parquet if output.endswith("parquet") else pd.read_csv)(tmp_path / output)
+    assert (len(kept), sum(kept["label"] == "fault")) == (66, 30)
+    assert kept.to_numpy().tolist() == frame.loc[kept["serial"]].to_numpy().tolist()

@@ -169,8 +169,10 @@ def test_names_stay_text_on_a_terminal(capsys, tmp_path):
         ("pumps.csv --report no/report.html", "a folder that exists"),
         ("pumps.csv --ignore heat,load", "no column is left to be a feature"),
         ("pumps.csv --label-rate 2", "must be from 0 to 1"),
-        ("pumps.csv --labels empty.jsonl", "needs --time"),
-        ("array.json", "one JSON document"),
+        ("pumps.csv --labels empty.jsonl", "it holds no label"),
+        ("pumps.csv --labels spans.csv", "needs --time"),
+        ("pumps.csv --labels pumps.csv", "no column 'from'"),
+        ("array.json", "neither a message on each line nor one JSON document"),
         ("empty.jsonl", "there is no record"),
         ("empty.jsonl --label-rate 0.5", "for a labelled table"),
         ("empty.jsonl --device pump", "--device is for tables"),
@@ -178,7 +180,8 @@ def test_names_stay_text_on_a_terminal(capsys, tmp_path):
 )
 def test_errors_take_one_line(capsys, table, tmp_path, arguments, cause):
     (tmp_path / "empty.jsonl").touch()
-    (tmp_path / "array.json").write_text('[{"device": "a", "features": {}}]')
+    (tmp_path / "array.json").write_text('[{"device": "a", "features": {}},]')
+    (tmp_path / "spans.csv").write_text("device,label,from,to\na,worn,1,2\n")
     before = table.read_bytes()
     assert main(["evaluate", *arguments.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()

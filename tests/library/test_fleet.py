@@ -1,9 +1,14 @@
 import io
 import pickle
+from datetime import timedelta
+from decimal import Decimal
 from pathlib import Path
 
 import numpy as np
 import orjson
+import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 
 from collstream import CollstreamError, Fleet, sea, stagger
@@ -142,3 +147,48 @@ def test_a_refused_record_is_named_and_the_others_are_learned():
 def test_bad_arguments_are_named(call, named):
     with pytest.raises(CollstreamError, match=named):
         call()
+
+
+@pytest.mark.parametrize("make", [pd.DataFrame, pl.DataFrame, pa.table])
+def test_a_data_frame_is_its_rows(make):
+    rows = [(n % 3, {"heat": Decimal(n % 10), "took": timedelta(seconds=n % 4)}, n % 10 > 6) for n in range(60)]
+    columns = {"Pump": [row[0] for row in rows], "id": list(range(60)), "worn": [row[2] for row in rows]}
+    columns |= {name: [row[1][name] for row in rows] for name in ("heat", "took")}
+    from_rows, from_frame = Fleet(partitions=1), Fleet(partitions=1)
+    from_rows.learn_many((device, {"heat": float(x["heat"]), "took": x["took"].seconds}, y) for device, x, y in rows)
+    from_frame.learn_many(make(columns), device="pump", label="worn")
+    answers = from_frame.predict_many(make(columns), device="pump", label="worn")
+    assert answers == from_rows.predict_many(row[:2] for row in rows)
+    assert {answer.label for answer in answers} == {True, False}
+
+
+def test_labels_may_be_apart_from_a_frame_and_some_may_be_missing():
+    fleet, frame = Fleet(partitions=1), pd.DataFrame({"device": "a", "heat": [1.0, 2, 3, 4]})
+    fleet.learn_many(frame, pd.Series(["OK", None, "ok ", ""]))
+    assert fleet.predict_proba_one("a", frame.drop(columns="device").iloc[0]) == {"OK": pytest.approx(1)}
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda fleet: fleet.predict_one("a", None),
+        lambda fleet: fleet.predict_one("a", [1.0, 2.0]),
+        lambda fleet: fleet.predict_one("a", {"note": "\ud800"}),
+        lambda fleet: fleet.predict_one(None, {}),
+        lambda fleet: fleet.predict_many(5),
+        lambda fleet: fleet.predict_many([{"device": "a", "heat": 1}]),
+        lambda fleet: fleet.predict_many(pd.DataFrame({"heat": [1]})),
+        lambda fleet: fleet.learn_one("a", {}, ["ok"]),
+        lambda fleet: fleet.learn_many([("a", {})]),
+        lambda fleet: fleet.learn_many([("a", {})], 5),
+        lambda fleet: fleet.learn_many(pd.DataFrame({"device": ["a"]})),
+        lambda fleet: fleet.save(None),
+        lambda _: Fleet.load(5),
+        lambda _: Fleet(partitions="8"),
+        lambda _: Fleet(objectve="accuracy"),
+        lambda _: Fleet(select_threshold="high"),
+    ],
+)
+def test_no_input_gets_a_bare_type_error(call):
+    with pytest.raises(CollstreamError):
+        call(Fleet(partitions=1))

@@ -1,10 +1,12 @@
+import dataclasses
+
 import orjson
 import pytest
 
 from collstream.errors import RefusedError
+from collstream.learning.features.hashing import NUMBER, entries
 from collstream.serializers.layout import Layout
-from collstream.serializers.messages import Message, Parser, dump_record, load_record
-from collstream.serializers.times import read_time_ms
+from collstream.serializers.messages import Message, Parser, dump_record, load_record, rewrite
 
 OWN = Parser(Layout(), "own")
 PLANT = Layout(device_field="asset.tag", id_field="seq", label_field="finding", features_field=".", time_field="at")
@@ -12,7 +14,17 @@ PLANT = Layout(device_field="asset.tag", id_field="seq", label_field="finding", 
 
 @pytest.mark.parametrize(
     ("written", "label"),
-    [("1", "1"), ("1.0", "1"), ('"1"', "1"), ("0", "0"), ("false", "false"), ("null", None), ("NaN", None)],
+    [
+        ("1", "1"),
+        ("1.0", "1"),
+        ('"1"', "1"),
+        ("0", "0"),
+        ("false", "false"),
+        ("null", None),
+        ("NaN", None),
+        ('""', None),
+        ('" \\t"', None),
+    ],
 )
 def test_labels_are_compared_as_text(written, label):
     assert OWN.parse(f'{{"features": {{}}, "label": {written}}}'.encode()).label == label
@@ -30,7 +42,9 @@ def test_labels_are_compared_as_text(written, label):
         (b'{"features": 7}', "features", "features"),
         (b'{"features": {}, "label": {}}', "label", "label"),
         (b'{"features": {}, "label": 0.5}', "label", "label"),
-        (b'{"features": {}, "label": ""}', "label", "empty"),
+        (b'{"id": 1, "label": " "}', "shape", "no features and no label"),
+        (b'{"features": "[1]"}', "features", "features"),
+        (b'{"$collstream": {"id": 1, "span": [2, 1]}}', "shape", "not as collstream writes"),
         (b'{"features": {}, "label": "' + b"x" * 257 + b'"}', "label", "256"),
         (b'{"features": {}, "id": true}', "id", "id"),
         (b'{"features": {}, "id": "' + b"x" * 257 + b'"}', "id", "256"),
@@ -90,14 +104,6 @@ def test_huge_integers_survive():
     assert load_record(dump_record(message.features)) == {"a": float(2**70), "b": [None]}
 
 
-@pytest.mark.parametrize(
-    "written",
-    [1701011200, 1701011200000, "1701011200", "1701011200000", "2023-11-26T15:06:40Z", "2023-11-26 16:06:40+01:00"],
-)
-def test_times(written):
-    assert read_time_ms(written, "at") == 1_701_011_200_000
-
-
 def test_a_span_of_dates_includes_its_last_day():
     assert OWN.parse(b'{"label": "x", "from": "1970-01-02", "to": "1970-01-02"}').span == (86_400_000, 172_799_999)
 
@@ -133,3 +139,70 @@ def test_only_its_features_wait_with_a_record():
     ]:
         stored = parser.parse(value).stored
         assert (load_record(stored), b"secret" in stored) == ({"heat": 1}, False)
+
+
+def test_paths_and_ignored_fields_reach_into_json_in_strings_and_into_lists():
+    layout = Layout(
+        device_field="tags.0.value", features_field="data", label_field="data.more.truth", ignore=("*.email",)
+    )
+    data = {"heat": 1, "more": '{"truth": "worn", "load": 2}', "crew": [{"email": "secret", "age": 3}]}
+    value = orjson.dumps({"tags": [{"value": "P-7"}], "data": orjson.dumps(data).decode()})
+    assert Parser(layout, "records").device_of(None, value) == "P-7"
+    message = Parser(layout, "records").parse(value)
+    assert (message.label, load_record(message.stored)) == (
+        "worn",
+        {"heat": 1, "more": {"load": 2}, "crew": [{"age": 3}]},
+    )
+
+
+def test_features_in_a_string_wait_as_an_object():
+    assert load_record(OWN.parse(b'{"features": "{\\"heat\\": 1}"}').stored) == {"heat": 1}
+
+
+def test_labels_have_their_own_paths():
+    layout = dataclasses.replace(
+        PLANT,
+        label_device_field="ticket.asset",
+        label_id_field="ticket.reading",
+        label_time_field="closed",
+        from_field="outage.start",
+        to_field="outage.end",
+    )
+    labels, ticket = Parser(layout, "labels"), {"ticket": {"asset": "P-7", "reading": 41}, "finding": "worn"}
+    assert labels.device_of(None, orjson.dumps(ticket)) == "P-7"
+    assert labels.parse(orjson.dumps(ticket | {"closed": 9})) == Message(41, None, "worn", 9000)
+    assert labels.parse(b'{"finding": "worn", "outage": {"start": 1, "end": 2}}').span == (1000, 2000)
+    assert Parser(layout, "records").parse(b'{"seq": 41, "heat": 1}') == Message(41, {"heat": 1}, None)
+    with pytest.raises(RefusedError, match=r"needs ticket.reading, or both outage.start and outage.end"):
+        labels.parse(b'{"finding": "worn", "seq": 41}')
+
+
+def test_one_sensor_in_a_message_is_part_of_a_record():
+    parser = Parser(Layout(sensor_field="tag", value_field="v.now", features_field="."), "records")
+    assert parser.parse(b'{"id": 1, "tag": "heat", "v": {"now": 0}}') == Message(1, {"heat": 0}, None, partial=True)
+    assert parser.parse(b'{"id": 1, "label": "worn"}') == Message(1, None, "worn")
+    with pytest.raises(RefusedError, match="no tag and no label"):
+        parser.parse(b'{"v": {"now": 0}}')
+
+
+def test_settings_settle_ambiguous_numbers_and_times():
+    parser = Parser(Layout(decimal="comma", time_field="at", time_format="%d/%m/%Y"), "own")
+    message = parser.parse(b'{"at": "02/01/1970", "features": {"a": "1,234", "b": ["1.234 kg"], "c": "1,5"}}')
+    numbers = [value for _, kind, value in entries(load_record(message.stored)) if kind == NUMBER]
+    assert (message.time_ms, numbers, message.features["b"]) == (86_400_000, [1.234, 1.5], ["1234 kg"])
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        Message(7, {"heat": 1.5}, "worn", 5),
+        Message(None, {}, None, partial=True),
+        Message("r", None, None),
+        Message(2**62, None, "worn", 5, (-1, 2)),
+        Message(None, None, "worn", span=(1, 1)),
+    ],
+)
+def test_a_rewritten_message_reads_the_same_under_any_layout(message):
+    for parser in OWN, Parser(PLANT, "records"), Parser(PLANT, "labels"):
+        assert parser.parse(rewrite("P-7", message)) == message
+    assert Parser(PLANT, "records").device_of(None, rewrite("P-7", message)) == "P-7"

@@ -1,4 +1,4 @@
-from collstream.cli.evaluate.ledger import Answer, Ledger
+from collstream.library.evaluation.ledger import Answer, Ledger
 
 
 def steps_to_score(records):

@@ -6,13 +6,14 @@ from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from ...errors import CollstreamError, quoted
+from ...learning.labels import class_key
 
 MAX_SCORED_CLASSES = 1000
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE places (number INTEGER PRIMARY KEY, source, line);
-CREATE TABLE refusals (number, reason);
+CREATE TABLE refusals (number, source, line, reason);
 CREATE TABLE answers (number INTEGER PRIMARY KEY, device, truth, ours, alone, pooled, model, probabilities);
 -- Without a type, `at` could not be searched by a record's number, and scoring would take quadratic time.
 CREATE TABLE lessons (device, at INTEGER, turn, label, PRIMARY KEY (device, at, turn)) WITHOUT ROWID;
@@ -59,11 +60,23 @@ class Refusal(NamedTuple):
 
 
 class Ledger:
-    def __init__(self) -> None:
+    """Every label and answer that is entered takes its class's first spelling."""
+
+    def __init__(self, exact_labels: bool = False) -> None:
+        self._exact_labels, self._spellings = exact_labels, dict[str, str]()
         self._database = sqlite3.connect("")  # A temporary file, which goes with the connection.
         self._database.executescript(_SCHEMA)
-        self._classes, self._learned, self._majority = set[str](), Counter[str](), ""
+        self._learned, self._majority = Counter[Any](), ""
         self.labels = 0
+
+    def spelling(self, label: str | None) -> str | None:
+        if label is None:
+            return None
+        first = self._spellings.setdefault(class_key(label, self._exact_labels), label.strip())
+        if len(self._spellings) > MAX_SCORED_CLASSES:
+            example = quoted(min(self._spellings.values()))
+            raise CollstreamError(f"over {MAX_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
+        return first
 
     def close(self) -> None:
         self._database.close()
@@ -73,19 +86,23 @@ class Ledger:
         self._database.executemany("INSERT INTO places VALUES (?, ?, ?)", places)
 
     def add_refusals(self, refusals: Iterable[tuple[int, str]]) -> None:
-        self._database.executemany("INSERT INTO refusals VALUES (?, ?)", refusals)
+        """The stages' dead letters: each message's number, and the reason."""
+        query = "INSERT INTO refusals SELECT number, source, line, ?2 FROM places WHERE number = ?1"
+        self._database.executemany(query, refusals)
+
+    def add_unread(self, number: int, refusal: Refusal) -> None:
+        """A message that never reached the stages. It came before the one with this number."""
+        self._database.execute("INSERT INTO refusals VALUES (? - 0.5, ?, ?, ?)", (number, *refusal))
 
     def add_answers(self, answers: list[Answer]) -> None:
-        self._classes.update(answer.truth for answer in answers if answer.truth is not None)
-        if len(self._classes) > MAX_SCORED_CLASSES:
-            example = quoted(min(self._classes))
-            raise CollstreamError(f"over {MAX_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
-        self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", answers)
+        rows = [(*answer[:2], *map(self.spelling, answer[2:6]), *answer[6:]) for answer in answers]
+        self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def add_lessons(self, lessons: Iterable[tuple[int, str, int]]) -> None:
         """Each label as it was learned: its record's number, itself, and the number of the message then in hand."""
         rows, majorities = [], []
         for number, label, at in lessons:
+            label = self.spelling(label)
             rows.append((number, label, at, self.labels))
             self.labels += 1
             self._learned[label] += 1
@@ -110,7 +127,7 @@ class Ledger:
         return self._database.execute("SELECT count(*) FROM refusals").fetchone()[0]
 
     def refusals(self, most: int) -> list[Refusal]:
-        query = "SELECT source, line, reason FROM refusals JOIN places USING (number) ORDER BY number LIMIT ?"
+        query = "SELECT source, line, reason FROM refusals ORDER BY number, rowid LIMIT ?"
         return [Refusal(*row) for row in self._database.execute(query, [most])]
 
     def scored(self) -> Iterator[tuple[Any, ...]]:

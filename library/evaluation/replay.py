@@ -6,19 +6,23 @@ from typing import IO
 import orjson
 
 from ...pipeline.backtest.driver import Driver, Results
-from .baselines import Baselines
+from .baselines import Baselines, BaselinesProcess
 from .events import Event
-from .ledger import Answer, Ledger
+from .ledger import Answer, Ledger, Refusal
 
 _BATCH_MESSAGES, _BATCH_BYTES = 2000, 4 << 20
 
 
 class Replay:
     def __init__(
-        self, driver: Driver, baselines: Baselines | None, ledger: Ledger, predictions: IO[bytes] | None
+        self,
+        driver: Driver,
+        baselines: Baselines | BaselinesProcess | None,
+        ledger: Ledger,
+        predictions: IO[bytes] | None,
     ) -> None:
         self._ours, self._baselines, self._ledger, self._predictions = driver, baselines, ledger, predictions
-        self._sent = 0
+        self._sent, self._offset = 0, -1
 
     def run(self, events: Iterator[Event], after_batch: Callable[[], None]) -> None:
         for batch in _batches(events):
@@ -27,7 +31,8 @@ class Replay:
         self._enter(self._ours.finish())
 
     def _send(self, batch: list[Event]) -> None:
-        messages, first = [event.message for event in batch], self._sent
+        first, (batch, offsets) = self._sent, self._readable(batch)
+        messages = [event.message for event in batch]
         self._sent += len(batch)
         if self._baselines:
             self._baselines.send(messages)
@@ -42,11 +47,24 @@ class Replay:
                 Answer(number, device, event.truth, *guesses, ours["model"], orjson.dumps(ours["probabilities"]))
             )
             if self._predictions:
-                if event.message.kind == "own":
-                    ours["id"] = event.id
+                ours |= {"id": event.id, "offset": offsets[number - first]} | (
+                    {"item": event.item} if event.item >= 0 else {}
+                )
                 self._predictions.write(orjson.dumps({"device": device} | ours, option=orjson.OPT_APPEND_NEWLINE))
         self._ledger.add_answers(answers)
         self._enter(results)
+
+    def _readable(self, batch: list[Event]) -> tuple[list[Event], list[int]]:
+        """With each one's offset: the number of its message, which the items of a list share."""
+        events, offsets = [], []
+        for event in batch:
+            self._offset += event.item <= 0
+            if event.refusal:
+                self._ledger.add_unread(self._sent + len(events), Refusal(event.source, event.line, event.refusal))
+            else:
+                events.append(event)
+                offsets.append(self._offset)
+        return events, offsets
 
     def _enter(self, results: Results) -> None:
         self._ledger.add_lessons(results.truths)

@@ -1,18 +1,20 @@
-"""Readers of users' files: CSV, TSV, ARFF and JSON Lines, each maybe gzipped. None holds a file in memory."""
+"""Readers of users' files and data frames: CSV, Excel, Parquet, ARFF and JSON Lines."""
 
 from .cells import Cell
 from .formats import open_file, read_table
-from .options import FileOptions, add_file_arguments, file_options
+from .lines import FileError, Lines
+from .options import SEPARATORS, FileOptions
 from .table import Column, Row, Table
 
 __all__ = [
+    "SEPARATORS",
     "Cell",
     "Column",
+    "FileError",
     "FileOptions",
+    "Lines",
     "Row",
     "Table",
-    "add_file_arguments",
-    "file_options",
     "open_file",
     "read_table",
 ]

@@ -1,4 +1,4 @@
-"""The two baselines that learn. They run in a process of their own, beside the backtest proper."""
+"""The two baselines that learn."""
 
 import contextlib
 import dataclasses
@@ -22,6 +22,27 @@ class Baselines:
     """Follow each `send` with one `receive`."""
 
     def __init__(self, options: Options) -> None:
+        ours = options.learning
+        learning = LearningOptions(ours.objective, ours.thresholds, exact_labels=ours.exact_labels)
+        # Partitions cost time, and are of little account in a pool without peers.
+        self._drivers = [
+            Driver(dataclasses.replace(options, learning=dataclasses.replace(learning, pool=pool)), partitions=1)
+            for pool in _POOLS
+        ]
+        self._messages: list[Incoming] = []
+
+    def send(self, messages: list[Incoming]) -> None:
+        self._messages = messages
+
+    def receive(self) -> list[dict[int, str | None]]:
+        """The answers of each device alone and of one pooled model, by the record's number."""
+        return [_answers(driver, self._messages) for driver in self._drivers]
+
+
+class BaselinesProcess:
+    """The same in a process of their own, beside the backtest proper. It imports the caller's main module again."""
+
+    def __init__(self, options: Options) -> None:
         context = multiprocessing.get_context("spawn")  # A forked child would hold our end of the pipe open too.
         self._pipe, theirs = context.Pipe()
         self._process = context.Process(target=_serve, args=(options, theirs), daemon=True)
@@ -33,7 +54,6 @@ class Baselines:
             self._pipe.send(messages)
 
     def receive(self) -> list[dict[int, str | None]]:
-        """The answers of each device alone and of one pooled model, by the record's number."""
         with self._explained():
             return self._pipe.recv()
 
@@ -55,16 +75,11 @@ class Baselines:
 def _serve(options: Options, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to handle.
     collect_rarely()
-    objective, thresholds = options.learning.objective, options.learning.thresholds
-    # Partitions cost time, and are of little account in a pool without peers.
-    drivers = [
-        Driver(dataclasses.replace(options, learning=LearningOptions(objective, thresholds, pool=pool)), partitions=1)
-        for pool in _POOLS
-    ]
+    baselines = Baselines(options)
     with contextlib.suppress(EOFError, ConnectionError):  # The parent has gone.
         while True:
-            messages = pipe.recv()
-            pipe.send([_answers(driver, messages) for driver in drivers])
+            baselines.send(pipe.recv())
+            pipe.send(baselines.receive())
 
 
 def _answers(driver: Driver, messages: list[Incoming]) -> dict[int, str | None]:

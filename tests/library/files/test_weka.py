@@ -1,7 +1,7 @@
 import pytest
 
-from collstream.cli.files import Column, read_table
 from collstream.errors import CollstreamError
+from collstream.library.files import Column, read_table
 
 HEADING = """% Made up.
 @RELATION pumps

@@ -6,9 +6,9 @@ from collections import Counter
 import pytest
 from sklearn import metrics
 
-from collstream.cli.evaluate.ledger import MAX_SCORED_CLASSES, Answer, Ledger
-from collstream.cli.evaluate.scores import OURS, score
 from collstream.errors import CollstreamError
+from collstream.library.evaluation.ledger import MAX_SCORED_CLASSES, Answer, Ledger
+from collstream.library.evaluation.scores import OURS, score
 
 CLASSES = ["ok", "worn", "fault"]
 

@@ -28,15 +28,20 @@ class ArffTable(Table):
         self.heading = "".join(self._taken)
         names = [name for name, _ in attributes]
         has_label = any(name.lower() == "label" for name in names)
-        super().__init__(self.lines, names, options, "label" if has_label else names[-1])
+        super().__init__(path, names, options, "label" if has_label else names[-1])
         codes = self.matching(options.text) | {self.device, self.id, self.time}
         self.columns, self._readers = [], list[Callable[[str], cells.Cell]]()
         for place, (name, kind) in enumerate(attributes):
             read = cells.as_label if place == self.label else cells.as_name if place in codes else cells.as_text
             numeric = kind == "NUMERIC" and read is cells.as_text
             declared = filter(None, kind) if isinstance(kind, list) else ()
-            self.columns.append(Column(name, numeric, tuple(_declared(read, category) for category in declared)))
+            categories = tuple(_declared(read, category) for category in declared)
+            self.columns.append(Column(name, numeric, categories, codes=place in codes or isinstance(kind, list)))
             self._readers.append(_finite if numeric else read)
+
+    @property
+    def share_read(self) -> float:
+        return self.lines.share_read
 
     def rows(self) -> Iterator[Row]:
         try:

@@ -1,13 +1,16 @@
 """What every kind of table offers."""
 
 import abc
-from collections.abc import Iterator, Sequence
+import functools
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ...errors import quoted
+from ...serializers.times import read_time_ms
 from .cells import Cell, tidy
-from .lines import FileError, Lines
+from .lines import FileError
 from .options import FileOptions
 
 MAX_COLUMNS = 100_000
@@ -18,12 +21,14 @@ class Column(NamedTuple):
     name: str
     numeric: bool = False  # A stray word in such a column is still a str.
     categories: tuple[str, ...] = ()  # As an ARFF declares them, in order.
+    codes: bool = False  # Its cells are never numbers, even those that look like one.
 
 
 class Row(NamedTuple):
     line: int
     text: str  # As written, with its line end.
     cells: list[Cell]  # One for each column. None is missing; device, label, id and time are str.
+    written: Sequence[Any] = ()  # The cells before they were read.
 
 
 class Table(abc.ABC):
@@ -31,14 +36,17 @@ class Table(abc.ABC):
 
     columns: list[Column]
     heading: str  # The header as written: with rows' texts after it, it makes a file of the same kind.
+    typed = False  # Its source has numbers and dates, and no text of rows to copy.
+    declares_text = False  # A column of strings was meant as one, so its digits may be codes.
 
-    def __init__(self, lines: Lines, names: Sequence[str], options: FileOptions, usual_label: str) -> None:
-        self.lines, self.path, self._names = lines, lines.path, names
-        self.time_format = options.time_format
+    def __init__(self, path: Path, names: Sequence[str], options: FileOptions, usual_label: str) -> None:
+        self.path, self._names, self.time_format = path, names, options.time_format or ""
+        self.read_time_ms: Callable[..., int] = functools.partial(read_time_ms, time_format=self.time_format)
         self.notes: list[str] = []  # What was read in a way that the user may not expect.
         if len(names) > MAX_COLUMNS:
             raise FileError(self.path, None, f"over {MAX_COLUMNS:,} columns")
-        self.label = self._find(options.label, usual_label, taken=())
+        is_optional = options.labels_apart and options.label
+        self.label = self.place_of(options.label) if is_optional else self._find(options.label, usual_label, taken=())
         self.time = self._find(options.time, None, taken=())
         self.device = self._find(options.device, "device", taken=(self.label, self.time))
         self.id = self._find(options.id, "id", taken=(self.label, self.time, self.device))
@@ -54,10 +62,18 @@ class Table(abc.ABC):
     def rows(self) -> Iterator[Row]:
         """Read the rows from the file, again on each call."""
 
+    @property
+    def share_read(self) -> float:
+        return 0.0
+
+    def place_of(self, *names: str | None) -> int | None:
+        """Of the first of these columns that it has."""
+        return next((place for name in names if name and (place := self._find(None, name, ())) is not None), None)
+
     def need_label(self) -> int:
         """The label's place, for a command that can do nothing without it."""
         if self.label is None:
-            raise self._no_column("label", "; name the class column with --label")
+            raise self.no_column("label", "; name the class column with --label")
         return self.label
 
     def matching(self, patterns: Sequence[str]) -> set[int]:
@@ -76,10 +92,10 @@ class Table(abc.ABC):
         if len(places) > 1:
             raise FileError(self.path, None, f"{len(places)} columns are called {quoted(wanted)}, letter case aside")
         if given and not places:
-            raise self._no_column(given)
+            raise self.no_column(given)
         return places[0] if places and (given or places[0] not in taken) else None
 
-    def _no_column(self, name: str, advice: str = "") -> FileError:
+    def no_column(self, name: str, advice: str = "") -> FileError:
         shown = ", ".join(map(quoted, self._names[:_MAX_NAMES_SHOWN])) + ", ..." * (len(self._names) > _MAX_NAMES_SHOWN)
         return FileError(self.path, None, f"no column {quoted(name)} among {shown}{advice}")
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import islice
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import orjson
@@ -111,6 +111,7 @@ def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scor
     classes = ledger.count_classes()
     if not (total := classes.total()):
         return Scores(*ledger.count_records(), ledger.labels, classes, {}, [], [])
+    thresholds = {ledger.spelling(name) or name: threshold for name, threshold in thresholds.items()}
     contenders = [name for name in CONTENDERS if baselines or name not in (ALONE, POOLED)]
     odds = [Odds(name, classes[name] / total, thresholds.get(name)) for name in thresholds or list(classes)[-1:]]
     confusions, periods, done = {name: Confusion() for name in contenders}, [], 0
@@ -121,7 +122,7 @@ def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scor
             truths, texts, *answers = zip(*block, strict=True)
             for name, confusion in period.items():
                 confusion.update(zip(truths, answers[CONTENDERS.index(name)], strict=True))
-            probabilities = [orjson.loads(text) for text in texts]
+            probabilities = [_by_class(orjson.loads(text), ledger) for text in texts]
             for each in odds:
                 given = np.array([row.get(each.name, 0.0) for row in probabilities], np.float64)
                 each.add(given, np.array([truth == each.name for truth in truths]))
@@ -131,6 +132,31 @@ def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scor
         accuracy = {name: confusion.accuracy() for name, confusion in period.items()}
         periods.append(Period(done, accuracy, {name: each.balanced_accuracy() for name, each in period.items()}))
     return Scores(*ledger.count_records(), ledger.labels, classes, confusions, periods, odds)
+
+
+def _by_class(probabilities: dict[str, float], ledger: Ledger) -> dict[str | None, float]:
+    merged = dict[str | None, float]()
+    for label, probability in probabilities.items():
+        name = ledger.spelling(label)
+        merged[name] = merged.get(name, 0) + probability
+    return merged
+
+
+def figures(scores: Scores, refused: int) -> dict[str, Any]:
+    """In JSON's types."""
+    names = list(scores.classes)
+    contenders = {
+        contender: {
+            "accuracy": confusion.accuracy(),
+            "balanced_accuracy": confusion.balanced_accuracy(),
+            "precision": dict(zip(names, confusion.precisions(names), strict=True)),
+            "recall": dict(zip(names, confusion.recalls(names), strict=True)),
+        }
+        for contender, confusion in scores.confusions.items()
+    }
+    counts = {"records": scores.records, "devices": scores.devices, "labels": scores.labels, "refused": refused}
+    thresholds = {odds.name: [alarm._asdict() for alarm in odds.alarms()] for odds in scores.odds}
+    return counts | {"classes": dict(scores.classes), "scores": contenders, "thresholds": thresholds}
 
 
 def _share(part: float, whole: float) -> float | None:

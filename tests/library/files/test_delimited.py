@@ -1,10 +1,12 @@
+import bz2
 import gzip
+import lzma
 
 import pytest
 
-from collstream.cli.files import FileOptions, read_table
-from collstream.cli.files.messages import read_records
 from collstream.errors import CollstreamError
+from collstream.library.files import FileOptions, read_table
+from collstream.library.files.records import read_records
 
 CLEAN = """device,temp,count,on,note,label
 007,21.5,1200,true,"noisy, café",ok
@@ -49,6 +51,18 @@ SAVED = {
     "data frame's index": "".join(f"{i or ''},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "missing as words": CLEAN.replace("p3,,", "p3,#N/A,").replace("fine,", "fine,NA"),
     "invisible differences": CLEAN.replace(", café", ",\u00a0cafe\u0301").replace("fine", "fine\0"),
+    "spaces": CLEAN.replace(",", " ").replace("noisy ", "noisy,"),
+    "aligned": "".join(
+        f"  {'   '.join(c or 'NA' for c in line.split(';'))} \n" for line in separated(";").splitlines()
+    ).replace("false   NA", 'false   ""'),
+    "R's row names": "".join(f'"{i}",{line}\n' if i else f"{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "an index that was read and saved again": "".join(
+        f"{i or 'Unnamed: 0'},{line}\n" for i, line in enumerate(CLEAN.splitlines())
+    ),
+    "Markdown": "".join(f"|{line}|\n" for line in separated("|").splitlines()).replace("l|\n", "l|\n|---|:--:|\n"),
+    "units": CLEAN.replace("21.5", "21.5 °C").replace("1280.25", "1280.25°C").replace("15000", "15k"),
+    "money": CLEAN.replace("21.5", "$21.50").replace("-1280.25", '"($1,280.25)"').replace("1200", '"$1,200"'),
+    "euros": separated(";").replace("21.5", "21,50 €").replace("-1280.25", "1.280,25- €").replace("p3;", "p3;- €"),
     "whole device with a point": CLEAN.replace("\n7,", "\n7.0,"),
 }
 
@@ -92,7 +106,6 @@ def test_gzip_and_encodings(read):
             CLEAN.replace("21.5", '"21,5"') + "p4,1.5,1,true,,ok\n",
             "line 2: '21,5' in column 'temp' has a decimal comma",
         ),
-        (CLEAN.replace("-1280.25", "(1280.25)"), r"line 3: '\(1280.25\)' .* may be a negative"),
         ("x;label\n5;a\n1,234;b\n", "line 3: '1,234' in column 'x' may have decimals or thousands; give --decimal"),
         (CLEAN + "Total,-1258.75,16203,,,\n", "line 5: this looks like a row of totals"),
         (CLEAN.replace("label\n", "label\n,°C,pcs,,,\n"), "line 2: this looks like a row of units"),
@@ -122,7 +135,7 @@ def test_options_settle_what_is_ambiguous(read):
     content = "x;label\n5;a\n1,234;b\n"
     assert plain(read(content, decimal="comma"))[1][1] == {"x": 1.234}
     assert plain(read(content, decimal="point"))[1][1] == {"x": 1234}
-    assert plain(read(content, text=("X",)))[1][1] == {"x": "1,234"}
+    assert plain(read(content, text=("X",)))[1][1] == {"x": ["1,234"]}  # A tag, which is a category and no number.
 
 
 def test_a_column_is_numbers_unless_it_is_mostly_text(read):
@@ -138,10 +151,7 @@ def test_numbers_among_many_of_one_word_are_still_numbers(read):
 
 def test_values_that_differ_only_in_spelling_get_a_note(read):
     table = read("mode,on,label\neco,true,ok\neco.,TRUE, ok\neco,true,OK\n")
-    assert table.notes == [
-        "line 4: 'OK' in column 'label' is not taken for 'ok'",
-        "line 3: 'eco.' in column 'mode' is not taken for 'eco'",
-    ]
+    assert table.notes == ["line 3: 'eco.' in column 'mode' is not taken for 'eco'"]
 
 
 def test_labels_mean_what_they_do_in_json(read):
@@ -166,6 +176,8 @@ def test_other_times_need_their_format(read):
     assert records(read(content, time="at", time_format="%d/%m/%Y"))[0].time_ms == 1_706_745_600_000
     for cell, options, message in [
         ("01/02/2024", {}, "line 2: .* give its --time-format"),
+        ("2024020113", {}, "line 2: .* may be an hour"),
+        ("31/01/2024,1,a\n01/31/2024", {}, "line 3: .* put the day in different places"),
         ("01/02/2024", {"time_format": "%H:%M"}, "line 2: .* does not fit"),
         ("45323.5", {}, "line 2: .* spreadsheet's day number"),
     ]:
@@ -178,3 +190,28 @@ def test_rows_keep_their_text_and_line(read):
     table = read("Title\r\nx,note,label\r\n" + "\r\n".join(rows))
     assert table.heading == "x,note,label\r\n"
     assert [(row.line, row.text) for row in table.rows()] == [(3, rows[0]), (6, rows[1])]
+
+
+def test_one_date_shows_the_order_of_its_column(read):
+    table = read("at,x,label\n02/01/1970,1,a\n13/01/1970,1,a\n", time="at")
+    assert [record.time_ms for record in records(table)] == [86_400_000, 12 * 86_400_000]
+
+
+def test_a_count_of_seconds_is_never_a_date(read):
+    table = read("at,x,label\n5,1,a\n20260303,1,a\n", time="at")
+    assert [record.time_ms for record in records(table)] == [5000, 20_260_303_000]
+
+
+def test_codes_versions_and_mixed_units_lose_nothing(read):
+    table = read("zip;version;size;label\n00501;2.1;1.5 kg;a\n90210;2.10;3.5 lb;b\nNA;3;7;b\n")
+    assert [record.features for record in records(table)] == [
+        {"zip": "00501", "version": "2.1", "size": "1.5 kg"},
+        {"zip": "90210", "version": "2.10", "size": "3.5 lb"},
+        {"version": "3", "size": 7},
+    ]
+    assert [row.cells[0] for row in read("took,label\n850 ms,a\n1.2 s,b\n2 min,a\n").rows()] == [0.85, 1.2, 120]
+
+
+@pytest.mark.parametrize("module", [bz2, lzma])
+def test_other_compressions(read, module):
+    assert plain(read(module.compress(CLEAN.encode()), "pumps.csv.bz2" if module is bz2 else "pumps.csv.xz")) == RECORDS

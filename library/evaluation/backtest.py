@@ -1,0 +1,151 @@
+"""`evaluate`, and the run that the command shares with it."""
+
+import contextlib
+import os
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from ...errors import CollstreamError, RefusedError, quoted
+from ...learning.labels import class_key
+from ...learning.options import LearningOptions
+from ...pipeline.backtest.driver import Driver
+from ...pipeline.options import JoinOptions, Layout, Options
+from ...serializers.inputs.transform import Transform, TransformOptions
+from ..files import FileError, FileOptions
+from ..files.records import MAX_REFUSALS_SHOWN
+from ..options import check_partitions, refuse_unknown, take_settings
+from .baselines import Baselines, BaselinesProcess
+from .events import Event
+from .inputs import Inputs
+from .ledger import Ledger
+from .options import BacktestOptions
+from .replay import Replay
+from .scores import Scores, figures, score
+
+
+def evaluate(
+    data: Any,
+    labels: Any = None,
+    *,
+    partitions: int = 8,
+    predictions: str | os.PathLike[str] | None = None,
+    transform: Callable[..., Any] | str | None = None,
+    labels_sheet: str | None = None,
+    **settings: Any,
+) -> dict[str, Any]:
+    """Backtest through the workers' own stages, as `collstream evaluate` does.
+
+    Args:
+        data: In time order: a file's path, a data frame, or an iterable of messages, of (device, x, y) or of (x, y).
+        labels: The same, where the labels are apart from the records.
+        predictions: A file to write each prediction to, as JSON Lines.
+        transform: A function that turns a message into records and labels.
+        settings: The command's other flags, such as `label="finding"`, `label_delay=50` or `baselines=False`.
+
+    Returns:
+        What `--json` prints, and under `notes` what the command would say on standard error.
+
+    >>> from collstream import stagger
+    >>> result = evaluate(((f"robot-{n % 5}", x, y) for n, (x, y) in enumerate(stagger(300, concepts=[0]))))
+    >>> result["records"], result["scores"]["collstream"]["accuracy"] > result["scores"]["majority class"]["accuracy"]
+    (300, True)
+    """
+    notes = list[str]()
+    with _in_keywords(), contextlib.ExitStack() as stack:
+        options = Options(*(take_settings(group, settings) for group in (LearningOptions, Layout, JoinOptions)))  # type: ignore[arg-type]
+        backtest, files = take_settings(BacktestOptions, settings), _file_options(options.layout, settings)
+        refuse_unknown(settings)
+        check_partitions(partitions)
+        check_outputs([data, labels], [predictions])
+        inputs = stack.enter_context(Inputs(options, backtest, files, _loaded(transform), notes.append))
+        events = inputs.events(data, labels, labels_sheet)
+        ledger = stack.enter_context(contextlib.closing(Ledger(options.learning.exact_labels)))
+        baselines = Baselines(options) if backtest.baselines else None
+        scores = run(events, Driver(options, partitions), baselines, ledger, predictions)
+        note_trouble(inputs.name, ledger, scores, notes.append)
+        return figures(scores, ledger.count_refusals()) | {"notes": list(map(_as_keywords, notes))}
+
+
+def run(
+    events: Iterator[Event],
+    driver: Driver,
+    baselines: Baselines | BaselinesProcess | None,
+    ledger: Ledger,
+    predictions: str | os.PathLike[str] | None,
+    after_batch: Callable[[], None] = lambda: None,
+) -> Scores:
+    with Path(predictions).open("wb") if predictions else contextlib.nullcontext() as output:
+        Replay(driver, baselines, ledger, output).run(events, after_batch)
+    return score(ledger, baselines is not None, driver.options.learning.class_thresholds())
+
+
+def check_outputs(inputs: list[Any], outputs: list[Any]) -> None:
+    """Before the work, which may take hours."""
+    paths = [Path(each) for each in inputs if isinstance(each, str | os.PathLike)]
+    for output in (each for each in outputs if each is not None):
+        if not isinstance(output, str | os.PathLike):
+            raise RefusedError("arguments", f"an output is a path, not {type(output).__name__}")
+        output = Path(output)
+        if any(
+            p.samefile(output) if p.exists() and output.exists() else p.resolve() == output.resolve() for p in paths
+        ):
+            raise FileError(output, None, "the same file is named twice")
+        if output.is_dir() or not output.parent.is_dir():
+            raise FileError(output, None, "an output needs a file name, in a folder that exists")
+        paths.append(output)
+
+
+def note_trouble(name: str, ledger: Ledger, scores: Scores, note: Callable[[str], None]) -> None:
+    """Raises if there was nothing to answer."""
+    refusals = ledger.refusals(MAX_REFUSALS_SHOWN)
+    for source, line, reason in refusals:
+        note(f"{source}, line {line}: {reason}")
+    if refused := ledger.count_refusals():
+        note(f"{refused:,} message{'s' * (refused != 1)} refused")
+    if not scores.records:
+        first = f"; line {refusals[0].line}: {refusals[0].reason}" if refusals else ""
+        raise FileError(Path(name), None, f"there is no record to answer{first}")
+    if not scores.classes:
+        note("no record has a label, so nothing is scored")
+    elif len(scores.classes) == 1:
+        note(f"every label is {quoted(next(iter(scores.classes)))}; if the rest go unwritten, see --assume-label")
+    firsts = dict[str, str]()
+    for label in scores.classes:
+        if (first := firsts.setdefault(class_key(label, exact=True).rstrip(".").casefold(), label)) != label:
+            note(f"the label {quoted(label)} is not taken for {quoted(first)}")
+    for odds in scores.odds:
+        if odds.name not in scores.classes:
+            note(f"there is a threshold for {quoted(odds.name)}, but no such label")
+
+
+def _file_options(layout: Layout, settings: dict[str, Any]) -> FileOptions:
+    named = {name: value for name in FileOptions.NAMED if (value := settings.pop(name, None)) is not None}
+    if isinstance(named.get("text"), list | tuple | set):
+        named["text"] = ",".join(map(str, named["text"]))
+    try:
+        "".encode(str(named.get("encoding", "utf-8")))
+    except LookupError:
+        raise RefusedError("arguments", f"{named['encoding']!r} is not a text encoding") from None
+    return FileOptions.of(layout, **{name: str(value) for name, value in named.items()})
+
+
+def _loaded(transform: Callable[..., Any] | str | None) -> Transform | None:
+    if isinstance(transform, str):
+        return TransformOptions(transform).load()
+    return None if transform is None else Transform(transform)
+
+
+@contextlib.contextmanager
+def _in_keywords() -> Iterator[None]:
+    try:
+        yield
+    except CollstreamError as error:
+        error.args = (_as_keywords(str(error)),)
+        raise
+
+
+def _as_keywords(text: str) -> str:
+    """Messages name the command's flags, which are keywords here."""
+    return re.sub(r"(?<= )--([a-z][a-z-]+)", lambda flag: flag[1].replace("-", "_") + "=", text)
