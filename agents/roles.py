@@ -14,6 +14,7 @@ from ..runtime.folder import claim_folder
 from ..runtime.options import WorkerOptions
 from ..runtime.web import serve
 from ..runtime.worker import Worker
+from ..serializers.inputs.reader import Decoding
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from .devices import devices_app
@@ -24,7 +25,12 @@ from .trainer import trainer_app
 
 
 async def run_roles(
-    roles: Sequence[str], connection: Connection, deployment: Deployment, settings: WorkerOptions, options: Options
+    roles: Sequence[str],
+    connection: Connection,
+    deployment: Deployment,
+    settings: WorkerOptions,
+    options: Options,
+    decoding: Decoding,
 ) -> None:
     counters = Counters()
     worker, model_cache = Worker(connection, deployment, settings, counters), ModelCache(counters)
@@ -38,7 +44,7 @@ async def run_roles(
         apps = []
         if folder := folders.get("devices"):
             await follow(context, "models", model_cache.receive)
-            apps += [router_app(context, options, folder), devices_app(context, options, folder, model_cache)]
+            apps += [router_app(context, options, folder, decoding), devices_app(context, options, folder, model_cache)]
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):

@@ -15,17 +15,17 @@ from ..runtime.context import WorkerContext, now_ms
 from ..runtime.inputs import Slice
 from ..runtime.relay import Relay
 from ..runtime.scheduler import RoundRobin
-from ..serializers.messages import Kind
-from ..serializers.packets import Source
+from ..serializers.inputs.reader import Decoding
+from ..serializers.packets import Kind, Source
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 
 
-def router_app(context: WorkerContext, options: Options, folder: Path) -> App:
+def router_app(context: WorkerContext, options: Options, folder: Path, decoding: Decoding) -> App:
     kinds = context.deployment.sources
     app = App(context, "router", list(kinds), folder, RoundRobin(batch_bytes=2 << 20))
-    router = Router(options.layout, context.deployment.partitions, context.counters)
+    router = Router(options.layout, context.deployment.partitions, context.counters, decoding)
     app.handler = Relay(app)
 
     def source(topic: str, partition: int, topic_id: str) -> Source:
@@ -36,7 +36,8 @@ def router_app(context: WorkerContext, options: Options, folder: Path) -> App:
         async for batch in app.batches(stream):
             origin = source(*batch.input.tp, batch.input.topic_id)
             try:
-                routed = router.route(origin, batch.offsets(), batch.times_ms(), batch.keys(), batch.values(), now_ms())
+                columns = batch.offsets(), batch.times_ms(), batch.keys(), batch.values()
+                routed = router.route(origin, *columns, now_ms(), batch.headers)
             except UnavailableError as error:
                 log.warning("Partition %d of %s waits: %s", origin.partition, origin.topic, error)
                 app.defer(batch, _RETRY_SECONDS)

@@ -13,14 +13,18 @@ from ..errors import CollstreamError
 from ..learning.options import LearningOptions
 from ..pipeline.options import JoinOptions, Layout, Options
 from ..runtime.options import WorkerOptions
+from ..serializers.inputs.reader import Decoding
+from ..serializers.inputs.transform import TransformOptions
 from ..topics.connection import Connection
 from ..topics.deployment import ROLES, Deployment
+from ..topics.registry import RegistryOptions
 from .flags import add_settings, read_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("role", nargs="?", choices=ROLES, help="run only this role (default: all three)")
     add_settings(parser, Connection, Deployment, WorkerOptions, Layout, JoinOptions, LearningOptions)
+    add_settings(parser, RegistryOptions, TransformOptions)
 
 
 def run(args: argparse.Namespace) -> NoReturn:
@@ -30,6 +34,11 @@ def run(args: argparse.Namespace) -> NoReturn:
     options = Options(
         read_settings(args, LearningOptions), read_settings(args, Layout), read_settings(args, JoinOptions)
     )
+    decoding = Decoding()
+    if args.role in (None, "devices"):  # Only that role has the router.
+        decoding = Decoding(
+            read_settings(args, RegistryOptions).connect(), read_settings(args, TransformOptions).load()
+        )
     _set_up_logging()
     from ..agents.roles import run_roles  # Faust is slow to load, and --help or a wrong setting should not wait.
 
@@ -37,7 +46,7 @@ def run(args: argparse.Namespace) -> NoReturn:
     asyncio.set_event_loop(loop)
     try:
         loop.run_until_complete(
-            run_roles([args.role] if args.role else ROLES, connection, deployment, settings, options)
+            run_roles([args.role] if args.role else ROLES, connection, deployment, settings, options, decoding)
         )
     except (CollstreamError, OSError) as error:
         print(f"collstream: {error}", file=sys.stderr)

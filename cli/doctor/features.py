@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from ...errors import quoted
-from ...learning.features.hashing import MAX_FEATURES, WORD, entries
+from ...learning.features.hashing import MAX_FEATURES, NUMBER, WORD, entries
 from .sample import Record
 
 _MIN_EVIDENCE, _MIN_OF_A_CLASS = 30, 5
@@ -22,6 +22,7 @@ class Feature(NamedTuple):
     present: float
     values: str
     looks_like: str  # Empty for an ordinary feature.
+    usable: bool  # False for one that surely teaches nothing.
 
 
 def survey(records: Sequence[Record], labels: Sequence[str | None]) -> list[Feature]:
@@ -33,13 +34,16 @@ def survey(records: Sequence[Record], labels: Sequence[str | None]) -> list[Feat
             if name in columns or len(columns) < MAX_FEATURES:
                 if kind == WORD:
                     texts.add(name)
-                else:
+                elif kind == NUMBER:
                     columns.setdefault(name, {})[place] = value
+                else:  # A string that is a number too counts as that.
+                    columns.setdefault(name, {}).setdefault(place, value)
     features, classes = [], Counter(label for label in labels if label is not None)
     for name, column in columns.items():
         kind, values = _describe(column, name in texts)
         suspicion = _suspicion(column, name in texts, records, labels, classes)
-        features.append(Feature(name, kind, len(column) / len(records), values, suspicion))
+        usable = _is_usable(column, suspicion, len(records))
+        features.append(Feature(name, kind, len(column) / len(records), values, suspicion, usable))
     return sorted(features, key=lambda feature: (not feature.looks_like, -feature.present, feature.name))
 
 
@@ -73,16 +77,24 @@ def _suspicion(
     devices = {device for device, _ in pairs}
     if whole and _MIN_OF_A_CLASS <= len(devices) == len(pairs) == len(set(values)) <= len(values) / 2:
         return "the device's id"
-    if all(isinstance(value, str) and re.fullmatch(r"-?\d+[.,]\d+", value) for value in values):
-        return "a number sent as text"
     return ""
 
 
+def _is_usable(column: Column, suspicion: str, records: int) -> bool:
+    """A number that never repeats may be an amount, and one that only rises may be wear."""
+    values = set(column.values())
+    if suspicion == "an id":
+        return not any(isinstance(value, str) for value in values)
+    if suspicion == "a clock or a counter":
+        return not all(_is_time(value) or (isinstance(value, float) and value % 1 == 0) for value in values)
+    return suspicion != "the device's id" and not (len(values) == 1 and len(column) == records >= _MIN_EVIDENCE)
+
+
 def _is_time(value: str | float) -> bool:
-    """ISO 8601, or epoch seconds or milliseconds between 2017 and 2049."""
+    """ISO 8601, or an epoch between 2017 and 2049 in seconds or their thousandths, millionths or billionths."""
     if isinstance(value, str):
         return bool(_DATE_AND_TIME.match(value))
-    return 1.5e9 < value < 2.5e9 or 1.5e12 < value < 2.5e12
+    return any(1.5e9 < value / unit < 2.5e9 for unit in (1, 1e3, 1e6, 1e9))
 
 
 def _only_rises(column: Column, records: Sequence[Record]) -> bool:

@@ -3,7 +3,7 @@
 import heapq
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from typing import Any, cast
 
 from ...errors import CollstreamError, RefusedError, quoted
 from ...pipeline.backtest.driver import Incoming
@@ -104,7 +104,7 @@ class LabelFile:
 
     def merged_with(self, records: Iterator[Event]) -> Iterator[Event]:
         labels = self._database.execute("SELECT * FROM timed ORDER BY time_ms, rowid")
-        merged: Iterable[Any] = heapq.merge(records, labels, key=_time_ms)
+        merged = cast(Iterable[Any], heapq.merge(records, labels, key=_time_ms))
         for each in merged:
             yield each if isinstance(each, Event) else self._event(*each)
         for id_, line in self._database.execute("SELECT id, line FROM untimed ORDER BY rowid"):

@@ -45,7 +45,7 @@ def read_sheet(path: Path, options: FileOptions) -> SheetTable:
         if options.sheet and not (names := [n for n in book.sheet_names if folded(n) == folded(options.sheet)]):
             raise FileError(path, None, f"no sheet {quoted(options.sheet)} among {_listed(book.sheet_names)}")
         headers = {
-            name: find_header(_lines(book.get_sheet_by_name(name, load_merged_cells=False)), options) for name in names
+            name: find_header(_lines(book.get_sheet_by_name(name, load_merged_cells=True)), options) for name in names
         }
         likeness = {name: _likeness(header, options) for name, header in headers.items() if header}
         if not likeness:
@@ -54,7 +54,7 @@ def read_sheet(path: Path, options: FileOptions) -> SheetTable:
         if others:
             flag = "--labels-sheet" if options.only_labels else "--sheet"
             raise FileError(path, None, f"the sheets {_listed([name, *others])} are alike; choose one with {flag}")
-        sheet = book.get_sheet_by_name(name, load_merged_cells=path.suffix.lower() != ".ods")
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
     table = SheetTable(path, sheet, headers[name] or Line(0, "", []), options)
     if len(likeness) > 1:
         table.notes.append(f"only the sheet {quoted(name)} is read")

@@ -96,7 +96,7 @@ class Reader:
         _, key, original, _ = received
         value = self._decoded(received)
         if value is None or (value[:1] == b"{" and len(value) <= MAX_MESSAGE_BYTES and not self._rewrites):
-            device = self.parser.device_of(None, value) if self._layout.device_field else self._keyed_device(received)
+            device = self.parser.device_of(None, value) if self._layout.device_field else self.keyed_device(received)
             return [Part(device, value, key, -1, None if value is original else original)]
         parsed, parts, size_bytes = self._parse(received, value), [], 0
         # A label may be dead-lettered long after this. Each has a copy of its message, unless that would be too much.
@@ -144,7 +144,8 @@ class Reader:
             raise no_registry("message")
         return value
 
-    def _keyed_device(self, received: Received) -> str:
+    def keyed_device(self, received: Received) -> str:
+        """The device that the key names."""
         key, header = received.key or b"", _header(received.headers, KEY_HEADER)
         is_encoded = key and (header or is_framed(key))
         if is_encoded and self._decoder:
@@ -205,7 +206,7 @@ class Reader:
         if self.mixed:
             return self.mixed.read(item)
         has_device = self._layout.device_field or REWRITTEN in item
-        return self.parser.device_in(item) if has_device else self._keyed_device(received), self.parser.read(item)
+        return self.parser.device_in(item) if has_device else self.keyed_device(received), self.parser.read(item)
 
     def _read_output(self, output: Any, body: Any, received: Received) -> tuple[str, Message]:
         if type(output) is not dict:
@@ -215,8 +216,10 @@ class Reader:
         if "device" in output or (self._layout.device_field and type(body) is not dict):
             device = read_device(output.get("device"))
         else:
-            device = self.parser.device_in(body) if self._layout.device_field else self._keyed_device(received)
-        return device, self._own_parser.read(output)
+            device = self.parser.device_in(body) if self._layout.device_field else self.keyed_device(received)
+        message = self._own_parser.read(output)
+        message.partial = message.features is not None and output.get("partial") is True
+        return device, message
 
 
 def _header(headers: Headers, name: str) -> bytes | None:

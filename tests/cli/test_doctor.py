@@ -1,5 +1,6 @@
 import random
 import re
+import shlex
 
 import pytest
 
@@ -49,10 +50,23 @@ def test_settings_that_cannot_work_fail_with_their_cause(plant):
         ({"device_field": "asset.name"}, "would be refused: asset.name is missing"),
         ({"label_field": "verdict"}, "would be refused: the message has no verdict"),
         ({"ignore": "*"}, "no record has a feature"),
+        ({"ignore": "heat,ticket"}, "no feature is usable"),
+        ({"thresholds": "wron=0.2"}, "names 'wron', which is not among 'fine', 'worn'"),
         ({"record_topics": plant.topic("typo")}, "typo does not exist"),
     ]:
         done = plant.run("doctor", **settings)
         assert (done.returncode, done.stderr.count("\n")) == (1, 1) and cause in done.stderr, done.stderr
+
+
+def test_what_it_proposes_can_be_pasted(plant):
+    for name in ("device_field", "id_field", "label_field", "features_field"):
+        del plant.settings[name]
+    done = plant.run("doctor", thresholds="WORN=0.2")
+    assert done.returncode == 1 and "can work" not in done.stdout
+    pasted = dict(shlex.split(line)[1].split("=", 1) for line in done.stdout.splitlines() if line.startswith("export "))
+    done = plant.run("doctor", thresholds="WORN=0.2", **{k.removeprefix("COLLSTREAM_"): v for k, v in pasted.items()})
+    assert "with a label: 300 of 300" in done.stdout
+    assert done.stdout.endswith("These settings can work.\n") and "export" not in done.stdout
 
 
 def test_only_the_newest_messages_count_and_one_class_is_pointed_out(site):
@@ -92,7 +106,7 @@ def test_suspects_are_told_from_honest_features():
         "serial": "the device's id",
         "code": "a copy of the label",
         "cost": "a copy of the label",
-        "volts": "a number sent as text",
+        "volts": "",
     }
 
 
