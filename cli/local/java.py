@@ -46,8 +46,8 @@ def fetch_jars(pins: Mapping[str, str], cache: Path) -> list[Path]:
     )
     artifacts = {}
     for name in pins:
-        group, project, version = name.split(":")
-        artifacts[name] = maven.project(group, project).at_version(version).artifact()
+        group, project, version, *classifier_and_packaging = name.split(":")
+        artifacts[name] = maven.project(group, project).at_version(version).artifact(*classifier_and_packaging)
     paths = {name: cache / jar.component.path_prefix / jar.filename for name, jar in artifacts.items()}
     cache.mkdir(parents=True, exist_ok=True)
     with (cache / "lock").open("w") as lock:

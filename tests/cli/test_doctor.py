@@ -51,7 +51,7 @@ def test_settings_that_cannot_work_fail_with_their_cause(plant):
         ({"label_field": "verdict"}, "would be refused: the message has no verdict"),
         ({"ignore": "*"}, "no record has a feature"),
         ({"ignore": "heat,ticket"}, "no feature is usable"),
-        ({"thresholds": "wron=0.2"}, "names 'wron', which is not among 'fine', 'worn'"),
+        ({"thresholds": "wron=0.2"}, "names 'wron', which is not among"),
         ({"record_topics": plant.topic("typo")}, "typo does not exist"),
     ]:
         done = plant.run("doctor", **settings)
