@@ -8,15 +8,15 @@ import numpy as np
 from ..errors import CorruptError, RefusedError
 from ..learning.features.hashing import encode
 from ..learning.iusds.chunker import Chunker, ChunkRow
-from .chunks import are_class_counts, is_count
+from .chunks import are_class_counts, are_retractions, is_count
 from .frames import Format
 
-HEAD = Format("the chunker's state", b"CSCH", 1)
+HEAD = Format("the chunker's state", b"CSCH", 2)
 RECORDS = Format("a run of the chunker's records", b"CSCR", 1, compressed=True, most_bytes=8 << 20)
 
 
 def dump_head(chunker: Chunker) -> bytes:
-    names = "seen", "chunks", "capacity", "opened_ms", "stands_for"
+    names = "seen", "chunks", "capacity", "opened_ms", "stands_for", "first_serial", "next_serial", "retracted"
     return HEAD.pack({name: getattr(chunker, name) for name in names})
 
 
@@ -30,17 +30,18 @@ def dump_records(records: Sequence[ChunkRow]) -> bytes:
 def load_chunker(head: bytes, fresh: Iterable[bytes], carry: Iterable[bytes]) -> Chunker:
     """`fresh` is the open chunk's runs, in order; `carry` has one run for each class."""
     frame = HEAD.unpack(head)
-    counts, stands_for = (
-        [frame.field(name, int) for name in ("seen", "chunks", "capacity")],
-        frame.field("stands_for", dict),
-    )
-    frame.require(all(map(is_count, counts)) and are_class_counts(stands_for), "a count is out of range")
+    counts = {name: frame.field(name, int) for name in ("seen", "chunks", "capacity", "first_serial", "next_serial")}
+    stands_for, retracted = frame.field("stands_for", dict), frame.field("retracted", dict)
+    valid = all(map(is_count, counts.values())) and are_class_counts(stands_for) and are_retractions(retracted)
+    frame.require(valid, "a count is out of range")
     records = [record for run in fresh for record in _load_records(run)]
     frame.require(all(record.label in stands_for for record in records), "a record's class is not counted")
     pools = {pool[0].label: pool for pool in map(_load_records, carry)}
     frame.require(all(each.label == label for label in pools for each in pools[label]), "carried classes are mixed")
-    seen, chunks, capacity = counts
-    return Chunker(seen, chunks, capacity, frame.field("opened_ms", int), Counter(stands_for), records, pools)
+    opened_ms = frame.field("opened_ms", int)
+    return Chunker(
+        **counts, opened_ms=opened_ms, stands_for=Counter(stands_for), fresh=records, carry=pools, retracted=retracted
+    )
 
 
 def _load_records(data: bytes) -> list[ChunkRow]:

@@ -33,6 +33,8 @@ def dump_chunk(chunk: Chunk) -> bytes:
             "stands_for": chunk.stands_for,
             "removed": chunk.removed,
             "held_out": held_out,
+            "counted": chunk.counted,
+            "retracted": chunk.retracted,
         }
     )
 
@@ -50,13 +52,29 @@ def load_chunk(data: bytes) -> Piece:
         _require(all(map(is_count, serials)) and len(set(serials)) == len(rows), "its serials are not distinct counts")
         labels = np.array([places[row["label"]] for row in rows], np.int32)
         held_out = np.arange(len(rows)) >= len(chunk["rows"])
-        return Piece(encode(row["features"] for row in rows), np.array(serials, np.int64), labels, held_out, stands_for)
+        counted, retracted = chunk.get("counted", [0, 0]), chunk.get("retracted", {})
+        _require(is_span(counted) and are_retractions(retracted), "counted or retracted holds no serials")
+        hashed, serials = encode(row["features"] for row in rows), np.array(serials, np.int64)
+        return Piece(hashed, serials, labels, held_out, stands_for, (counted[0], counted[1]), retracted)
     except (AttributeError, KeyError, TypeError, RefusedError, orjson.JSONDecodeError) as error:
         raise CorruptError(f"a chunk is corrupt: {error!r:.200}") from None
 
 
 def is_count(value: Any) -> bool:
     return type(value) is int and 0 <= value < 2**53
+
+
+def is_span(serials: Any) -> bool:
+    return type(serials) is list and len(serials) == 2 and all(map(is_count, serials))
+
+
+def are_retractions(retracted: Any) -> bool:
+    return (
+        type(retracted) is dict
+        and all(type(serials) is list and all(map(is_count, serials)) for serials in retracted.values())
+        and are_class_counts({label: len(serials) for label, serials in retracted.items()})
+        and sum(map(len, retracted.values())) <= MAX_CHUNK_ROWS
+    )
 
 
 def are_class_counts(counts: Any) -> bool:

@@ -13,7 +13,7 @@ from ..learning.fleet.training_context import MAX_CONTEXT_BYTES
 from .frames import Format
 from .messages import dump_features
 
-EXAMPLES = Format("a message of examples", b"CSex", 1)
+EXAMPLES = Format("a message of examples", b"CSex", 2)
 _MESSAGE_BYTES, _MESSAGE_EXAMPLES = 900_000, 250
 
 
@@ -22,13 +22,23 @@ class EncodedExample(NamedTuple):
 
     device: str
     features: bytes
-    label: str
+    label: str | None
     training_context: bytes
+    record: int
+    previous: str | None
 
     @classmethod
-    def of(cls, device: str, features: Features, label: str, training_context: bytes) -> Self:
+    def of(
+        cls,
+        device: str,
+        features: Features,
+        label: str | None,
+        training_context: bytes,
+        record: int = 0,
+        previous: str | None = None,
+    ) -> Self:
         # A copy, since orjson's own buffer takes kilobytes however little it holds.
-        return cls(device, bytes(memoryview(dump_features(features))), label, training_context)
+        return cls(device, bytes(memoryview(dump_features(features))), label, training_context, record, previous)
 
 
 def dump_examples(examples: Sequence[EncodedExample]) -> list[bytes]:
@@ -37,12 +47,13 @@ def dump_examples(examples: Sequence[EncodedExample]) -> list[bytes]:
 
 
 def _dump(examples: Sequence[EncodedExample]) -> list[bytes]:
-    devices, features, labels, hints = zip(*examples, strict=True)
+    devices, features, labels, contexts, records, previous = zip(*examples, strict=True)
     message = EXAMPLES.pack(
-        {"devices": devices, "labels": labels},
+        {"devices": devices, "labels": labels, "previous": previous},
+        records=np.array(records, np.int64),
         features=np.frombuffer(b"[%b]" % b",".join(features), np.uint8),
-        hint_sizes=np.array([len(training_context) for training_context in hints], np.uint16),
-        hints=np.frombuffer(b"".join(hints), np.uint8),
+        hint_sizes=np.array([len(training_context) for training_context in contexts], np.uint16),
+        hints=np.frombuffer(b"".join(contexts), np.uint8),
     )
     if len(message) <= _MESSAGE_BYTES or len(examples) == 1:
         return [message]
@@ -51,10 +62,11 @@ def _dump(examples: Sequence[EncodedExample]) -> list[bytes]:
 
 def load_examples(data: bytes) -> list[Example]:
     frame = EXAMPLES.unpack(data)
-    devices, labels, hints = (
-        frame.texts("devices"),
-        frame.texts("labels"),
+    devices, labels, previous = frame.texts("devices"), frame.field("labels", list), frame.field("previous", list)
+    frame.require({*map(type, labels + previous)} <= {str, type(None)}, "its labels are not text")
+    contexts, records = (
         frame.array("hints", np.uint8, None).tobytes(),
+        frame.array("records", np.int64, len(devices), least=0),
     )
     ends = frame.array("hint_sizes", np.uint16, len(devices), most=MAX_CONTEXT_BYTES).cumsum(dtype=np.int64).tolist()
     try:
@@ -63,7 +75,8 @@ def load_examples(data: bytes) -> list[Example]:
     except orjson.JSONDecodeError as error:
         raise CorruptError(f"{EXAMPLES.name} is corrupt: {error}") from None
     frame.require(
-        len(features) == len(labels) == len(devices) and [0, *ends][-1] == len(hints), "its parts do not match"
+        len(features) == len(labels) == len(previous) == len(devices) and [0, *ends][-1] == len(contexts),
+        "its parts do not match",
     )
-    cut = [hints[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-    return list(map(Example, devices, features, labels, cut))
+    cut = [contexts[start:end] for start, end in zip([0, *ends], ends, strict=False)]
+    return list(map(Example, devices, features, labels, cut, records.tolist(), previous))

@@ -110,7 +110,7 @@ class Format:
         return version, size, checksum
 
 
-def write_frame(fields: dict[str, Any], **arrays: NDArray[Any]) -> bytes:
+def write_frame(fields: dict[str, Any], /, **arrays: NDArray[Any]) -> bytes:
     """A payload of JSON fields and named arrays."""
     layout = {name: (array.dtype.str, array.shape) for name, array in arrays.items()}
     header = orjson.dumps((fields, layout))

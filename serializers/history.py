@@ -4,17 +4,17 @@ import numpy as np
 
 from ..learning.features.hashing import WORD, HashedBatch
 from ..learning.iusds.training_set import Piece
-from .chunks import are_class_counts, is_count
+from .chunks import are_class_counts, is_count, is_span
 from .frames import Format
 
-PIECE = Format("a piece of the trainer's history", b"CSHP", 1, compressed=True, most_bytes=8 << 20)
+PIECE = Format("a piece of the trainer's history", b"CSHP", 2, compressed=True, most_bytes=8 << 20)
 COUNTS = Format("the trainer's state", b"CSHC", 1)
 
 
 def dump_piece(piece: Piece) -> bytes:
     rows = piece.rows._asdict() | {"values": piece.rows.values.view(np.uint64)}  # The format holds their bits.
     return PIECE.pack(
-        {"stands_for": piece.stands_for},
+        {"stands_for": piece.stands_for, "counted": piece.counted},
         serials=piece.serials,
         labels=piece.labels,
         held_out=piece.held_out.view(np.uint8),
@@ -39,7 +39,9 @@ def load_piece(data: bytes) -> Piece:
     )
     frame.require(np.isfinite(rows.values).all(), "a value is not finite")
     held_out = frame.array("held_out", np.uint8, len(labels)) > 0
-    return Piece(rows, frame.array("serials", np.int64, len(labels)), labels, held_out, stands_for)
+    frame.require(is_span(counted := frame.field("counted", list)), "counted holds no serials")
+    serials = frame.array("serials", np.int64, len(labels))
+    return Piece(rows, serials, labels, held_out, stands_for, (counted[0], counted[1]))
 
 
 def dump_counts(received: int, published: int) -> bytes:

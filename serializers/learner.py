@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import numpy as np
 
 from ..errors import CorruptError
+from ..learning.ensemble.rollback import CHECKPOINT_FIELDS, MAX_CHECKPOINTS, Checkpoints
+from ..learning.ensemble.stacking import MAX_WEIGHT
 from ..learning.features.quantiles import MAX_RANKED_NUMBERS, MAX_SEEN, RESERVOIR_VALUES
 from ..learning.features.vocabulary import Vocabulary
 from ..learning.fleet.admission import AGREEMENT_NUMBERS, BUCKETS
@@ -14,6 +16,7 @@ from ..learning.models.fleet_linear import EXPERT_NOISE, LINEAR, LINEAR_MODELS, 
 from ..learning.models.lda import Moments
 from ..learning.models.prototypes import MAX_CENTROIDS
 from ..learning.options import LearningOptions
+from .chunks import is_count
 from .classes import class_fields, read_register
 from .frames import Format, Frame
 from .models import (
@@ -35,9 +38,12 @@ _REGRESSIONS = LINEAR_MODELS[:REGRESSIONS]
 def dump_learner(learner: FleetLearner) -> dict[bytes, bytes]:
     samples, inputs = learner.samples, learner.inputs
     data = LEARNER.pack(
-        class_fields(learner.classes) | {"learned": learner.learned, "models": _REGRESSIONS},
+        class_fields(learner.classes)
+        | {"learned": learner.learned, "reopened_at": learner.reopened_at, "models": _REGRESSIONS},
         counts=learner.counts,
         covariance=learner.stacker.covariance,
+        checkpoint_counts=learner.stacker.checkpoints.counts,
+        checkpoint_weights=learner.stacker.checkpoints.weights,
         taken=learner.taken,
         edges=learner.agreement,
         **stacking_arrays(learner.stacker.publish()),
@@ -51,25 +57,37 @@ def dump_learner(learner: FleetLearner) -> dict[bytes, bytes]:
 
 
 def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> FleetLearner:
-    """From the rows of one dump, and no others. With none, a new learner."""
+    """From the rows of one dump, and no others. With none, a new learner. Its log is loaded separately."""
     learner = FleetLearner(options)
     if not rows:
         return learner
     frame = LEARNER.unpack(b"".join(rows[key] for key in sorted(rows)))
-    learner.classes, learner.learned = read_register(frame), frame.field("learned", int)
+    learner.classes = read_register(frame)
+    learner.log.end, learner.reopened_at = frame.field("learned", int), frame.field("reopened_at", int)
     learner.counts = frame.array("counts", np.float32, None, least=0, most=MAX_COUNT)
     classes = len(learner.counts)
     learner.quantiles, learner.centroids = read_quantiles(frame), read_centroids(frame, classes)
-    if classes > len(learner.classes.names) or learner.learned < 0 or len(learner.centroids.counts) != MAX_CENTROIDS:
+    if (
+        classes > len(learner.classes.names)
+        or not is_count(learner.learned)
+        or len(learner.centroids.counts) != MAX_CENTROIDS
+    ):
         raise CorruptError(f"{LEARNER.name} is corrupt: its parts do not match")
     inputs = len((stacking := read_stacking(frame)).input_ids)
     covariance = frame.array("covariance", np.float64, inputs, inputs, least=-1, most=1)
-    learner.stacker.restore(stacking, covariance, learner.learned)
+    learner.stacker.restore(stacking, covariance, _read_checkpoints(frame, inputs), learner.learned)
     learner.taken = frame.array("taken", np.float32, BUCKETS, least=0, most=MAX_COUNT)
     learner.agreement = frame.array("edges", np.float32, AGREEMENT_NUMBERS, least=-1e4, most=1e4)
     learner.samples, learner.inputs = _read_samples(frame), _read_inputs(frame, classes)
     learner.moments = _read_moments(frame, classes)
     return learner
+
+
+def _read_checkpoints(frame: Frame, inputs: int) -> Checkpoints:
+    counts = frame.array("checkpoint_counts", np.int64, None, CHECKPOINT_FIELDS, least=0, most=2**53)
+    frame.require(len(counts) <= MAX_CHECKPOINTS, "it has too many checkpoints")
+    weights = frame.array("checkpoint_weights", np.float32, len(counts), inputs, least=-MAX_WEIGHT, most=MAX_WEIGHT)
+    return Checkpoints(counts, weights)
 
 
 def _read_moments(frame: Frame, classes: int) -> Moments:

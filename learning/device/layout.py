@@ -46,6 +46,7 @@ class Offsets(NamedTuple):
     members: int
     keys: int
     cells: int
+    tags: int
     label_counts: int
     classes: int
     labels: int
@@ -77,12 +78,13 @@ def offsets(shape: Shape) -> Offsets:
     members = region_keys + 8 * shape.regions
     keys = members + 8 * shape.regions * member_words(shape.window)
     cells = keys + 8 * shape.inputs
-    label_counts = cells + CELL_BYTES * shape.inputs * shape.columns
+    tags = cells + CELL_BYTES * shape.inputs * shape.columns
+    label_counts = tags + 4 * shape.window
     classes = label_counts + 4 * shape.columns
     labels = classes + shape.columns
     losses = labels + shape.window
     end = losses + (shape.models + shape.peer_slots + EXPERTS) * shape.window
-    return Offsets(peers, region_keys, members, keys, cells, label_counts, classes, labels, losses, end)
+    return Offsets(peers, region_keys, members, keys, cells, tags, label_counts, classes, labels, losses, end)
 
 
 @kernel_or_python
@@ -126,6 +128,7 @@ def table_of(block: Any) -> RegionTable:
         view(block, at.region_keys, (shape.regions,), np.int64),
         view(block, at.members, (shape.regions, member_words(shape.window)), np.uint64),
         view(block, at.labels, (shape.window,), np.uint8),
+        view(block, at.tags, (shape.window,), np.int32),
         view(block, at.losses, (shape.models + shape.peer_slots + EXPERTS, shape.window), np.uint8),
     )
 
@@ -163,7 +166,7 @@ def resized(old: int, regions: int, inputs: int, columns: int) -> int:
             )
             copy(written, read, CELL_BYTES * width)
             copy(written + CELL_BYTES * width, read, as_int64(CELL_BYTES))  # A new class has so far been in column 0.
-    copy(new + target.label_counts, old + source.label_counts, 4 * width)
+    copy(new + target.tags, old + source.tags, source.classes - source.tags)
     copy(new + target.classes, old + source.classes, width)
     copy(new + target.labels, old + source.labels, target.end - target.labels)
     head = view(new, 0, (HEAD,), np.int32)

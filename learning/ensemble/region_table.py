@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiled.arrays import Bytes, Floats, Keys, Places
-from ..compiled.jit import as_int64, kernel_no_alloc, kernel_or_python, lowest_bit, vector_kernel
+from ..compiled.jit import as_int64, helper_kernel, kernel_no_alloc, kernel_or_python, lowest_bit, vector_kernel
 from ..compiled.sorted_map import find, merge, move_row
 
 REGIONS, RECORDS, NEXT, TABLE_SIZES = range(4)
@@ -26,6 +26,7 @@ class RegionTable(NamedTuple):
     keys: Keys  # Sorted, so a feature's regions are neighbours.
     members: NDArray[np.uint64]  # [region, word]: a bit for each place.
     labels: Bytes  # [place]: the class's number.
+    tags: NDArray[np.int32]  # [place]: a hash of the record, by which a correction finds it; or 0.
     losses: Bytes  # [model, place]: from 0 to WORST_LOSS.
 
 
@@ -48,28 +49,33 @@ def list_members(table: RegionTable, region: int, places: Places) -> int:
     return count
 
 
+@helper_kernel
+def clear_place(table: RegionTable, place: int) -> None:
+    """Take the record at a place out of its regions, and drop those that are then empty."""
+    word, bit, kept = place // WORD_BITS, np.uint64(1) << np.uint64(place % WORD_BITS), as_int64(0)
+    for region in range(as_int64(table.sizes[REGIONS])):
+        table.members[region, word] &= ~bit
+        left = np.uint64(0)
+        for bits in table.members[region]:
+            left |= bits
+        if left:
+            if kept < region:
+                move_row(table.keys, table.members, region, kept)
+            kept += 1
+    table.sizes[REGIONS] = kept
+
+
 @kernel_no_alloc
 def add_record(table: RegionTable, keys: Keys, label: int) -> int:
-    """Put a record in the place of the oldest, and return that place, for the caller to write its losses.
+    """Put a record in the place of the oldest, and return that place, for the caller to write its tag and losses.
 
     `keys` are sorted and distinct, and the table has room for those that are new to it.
     """
-    place, window = table.sizes[NEXT], len(table.labels)
-    word, bit = place // WORD_BITS, np.uint64(1) << np.uint64(place % WORD_BITS)
-    used = as_int64(table.sizes[REGIONS])
+    place, window = as_int64(table.sizes[NEXT]), len(table.labels)
     if table.sizes[RECORDS] == window:
-        kept = as_int64(0)
-        for region in range(used):
-            table.members[region, word] &= ~bit
-            left = np.uint64(0)
-            for bits in table.members[region]:
-                left |= bits
-            if left:
-                if kept < region:
-                    move_row(table.keys, table.members, region, kept)
-                kept += 1
-        used = kept
-    used = merge(table.keys, table.members, used, keys)
+        clear_place(table, place)
+    word, bit = place // WORD_BITS, np.uint64(1) << np.uint64(place % WORD_BITS)
+    used = merge(table.keys, table.members, as_int64(table.sizes[REGIONS]), keys)
     for key in keys:
         table.members[find(table.keys, used, key), word] |= bit
     table.labels[place] = label

@@ -18,6 +18,7 @@ from ..models import registry
 from ..models.registry import MAX_USER_MODELS, StackingPrior, find_models, is_user_model, model_id
 from ..models.softmax import softmax
 from .meta_features import MetaFeatures, read_meta_features, write_header
+from .rollback import CHECKPOINT_FIELDS, Checkpoints
 
 # The inputs after the models'. Kernels count them from the end.
 _LAST_INPUTS = {
@@ -79,13 +80,15 @@ class Stacker:
         self.input_ids, self.weights = untrained(stacked_inputs(map(model_id, registry.model_names())))
         self._first_covariance = _first_covariance(self.input_ids)
         self.covariance = self._first_covariance * _trust(0)
+        self.checkpoints = Checkpoints(np.zeros((0, CHECKPOINT_FIELDS), np.int64), self.weights[None][:0])
 
     def publish(self) -> StackingWeights:
         return StackingWeights(self.input_ids, self.weights.copy())
 
-    def restore(self, stored: StackingWeights, covariance: Doubles, labels: int) -> None:
+    def restore(self, stored: StackingWeights, covariance: Doubles, checkpoints: Checkpoints, labels: int) -> None:
         """Go on from stored state, which may have had other inputs, after so many labels."""
         self.input_ids, self.weights, self.covariance = stored.input_ids, stored.weights, covariance
+        self.checkpoints = checkpoints
         self._arrange([], labels)
 
     def _arrange(self, seen_ids: Iterable[int], labels: int) -> None:
@@ -101,10 +104,17 @@ class Stacker:
         covariance[np.ix_(known, known)] = self.covariance[np.ix_(sources[known], sources[known])]
         weights = self.publish().for_inputs(input_ids) if labels else untrained(input_ids).weights
         self.input_ids, self.weights, self.covariance = input_ids, weights, covariance
+        self.checkpoints.weights = self.checkpoints.weights[:, sources] * known
 
     def reopen(self) -> None:
         """Be as ready to learn as at first."""
         self.covariance = self._first_covariance.copy()
+
+    def retract(self, serials: Sequence[int]) -> None:
+        """Hear that the labels with these serials were corrected or withdrawn."""
+        if (weights := self.checkpoints.retract(serials)) is not None:
+            self.weights = weights
+            self.reopen()
 
     def learn(self, served: Sequence[bytes], labels: Indices, labels_before: int) -> None:
         """Learn from records' meta-features, and the row in each of its true class."""

@@ -38,11 +38,14 @@ def rate_limit(taken: Floats, buckets: Indices) -> list[bool]:
 
 
 @inline_kernel
-def accept_label(agreement: Floats, bucket: int, predicted: float, prior: float) -> bool:
-    """Whether to learn a label that the fleet's model gave `predicted`: not if its device keeps contradicting it."""
+def accept_label(agreement: Floats, bucket: int, predicted: float, prior: float, corrects: bool) -> bool:
+    """Whether to learn a label that the fleet's model gave `predicted`: not if its device keeps contradicting it.
+
+    A correction is always learned, and never counts against its device: the model may have learned the mistake.
+    """
     log_ratio = math.log((predicted + 0.01) / (prior + 0.01))
-    agreement[bucket] = _AGREEMENT_DECAY * agreement[bucket] + log_ratio
-    dissents = agreement[bucket] < _MIN_AGREEMENT
+    agreement[bucket] = _AGREEMENT_DECAY * agreement[bucket] + (max(log_ratio, 0.0) if corrects else log_ratio)
+    dissents = not corrects and agreement[bucket] < _MIN_AGREEMENT
     agreement[DISSENT] += _DISSENT_RATE * (dissents - agreement[DISSENT])
     accepted = not dissents or agreement[DISSENT] > _MAX_DISSENT
     if accepted:

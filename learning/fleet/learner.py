@@ -1,5 +1,6 @@
 """The fleet learner: it trains the online models on every device's labels, and publishes them."""
 
+import contextlib
 import itertools
 import math
 from collections.abc import Sequence
@@ -8,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...errors import RefusedError
-from ..compiled.arrays import Flags, Floats, Indices
+from ..compiled.arrays import Doubles, Flags, Floats, Indices
 from ..compiled.jit import as_int64, kernel_no_alloc
 from ..ensemble.stacking import Stacker
 from ..features.encoding import make_inputs
@@ -22,6 +23,7 @@ from ..models.fleet_linear import (
     REGRESSIONS,
     UNIT,
     Regressions,
+    count_tokens,
     grow_inputs,
     learn_regression,
     new_inputs,
@@ -41,29 +43,50 @@ from ..models.softmax import CERTAINTY, MAX_DIMENSIONS, SparseExample, find_rows
 from ..options import LearningOptions
 from .admission import AGREEMENT_NUMBERS, BUCKETS, accept_label, has_changed, rate_limit
 from .classes import Classes, device_id
+from .label_log import NOT_LEARNED, LabelLog, Logged
 from .snapshots import FleetSnapshot
-from .training_context import read_contexts
+from .training_context import NO_ROW, read_contexts
 
 _SLICE_EXAMPLES, _MIN_RESPONSIBILITY = 256, 0.02
 # Counts fade over this many labels. Those of the classes fade more slowly, for the sake of the rare ones.
 _HORIZON_LABELS, _CLASS_FADING, _KEPT_AFTER_CHANGE_LABELS = 20_000, 0.4, 100
+_IN_MODELS, _IN_CLASS_COUNTS = range(2)
 
 
 class Example(NamedTuple):
-    """A labelled record, as a partition sends it to the fleet."""
+    """A labelled record, a correction or a withdrawal, as a partition sends it to the fleet."""
 
     device: str
     features: Features
-    label: str
+    label: str | None  # None withdraws.
     training_context: bytes
+    record: int = 0  # As in a `LabelEvent`; 0 if it is not known.
+    previous: str | None = None  # The label that it replaces.
+
+
+class Learned(NamedTuple):
+    """A label that the fleet's models have learned."""
+
+    serial: int
+    label: str
+
+
+class Receipt(NamedTuple):
+    """What became of an example. The fleet's other models should do the same."""
+
+    learned: Learned | None = None  # None for a withdrawal, a flood, a lie or an invented class.
+    retracted: Learned | None = None
 
 
 class _Examples(NamedTuple):
     inputs: Sparse
-    labels: Indices
+    labels: Indices  # -1 for none.
+    corrects: Flags
+    retracted: Indices  # The class to take back, or -1.
+    remaining: Doubles  # [example, _IN_MODELS or _IN_CLASS_COUNTS]: how much of that label has not faded.
     buckets: Indices  # Of their devices.
     responsibilities: Floats  # [example, expert]
-    accepted: Flags  # The result: which ones the filter for lying devices let through.
+    accepted: Flags  # The result: which labels the filter for lying devices let through.
 
 
 class _Models(NamedTuple):
@@ -77,6 +100,7 @@ class _Models(NamedTuple):
 class _LearnerScratch(NamedTuple):
     rows: Indices
     probabilities: Floats
+    dimensions: Indices
     dense: Floats
 
 
@@ -84,7 +108,8 @@ class FleetLearner:
     """The online models that all devices share, the quantiles of their numbers, and the stacker."""
 
     def __init__(self, options: LearningOptions) -> None:
-        self.options, self.classes, self.learned = options, Classes(), 0
+        self.options, self.classes, self.log = options, Classes(), LabelLog()
+        self.reopened_at = 0  # The examples before this serial were all but forgotten.
         self.counts = np.zeros(0, np.float32)
         self.samples, self.quantiles = new_samples(), NO_QUANTILES
         self.inputs, self.centroids, self.moments = new_inputs(), new_centroids(), new_moments()
@@ -94,61 +119,105 @@ class FleetLearner:
     @property
     def nbytes(self) -> int:
         arrays = self.taken, self.agreement, *self.quantiles, *self.centroids, *self.moments
-        return self.samples.nbytes + self.inputs.nbytes + sum(array.nbytes for array in arrays)
+        return self.log.nbytes + self.samples.nbytes + self.inputs.nbytes + sum(array.nbytes for array in arrays)
 
-    def learn(self, examples: Sequence[Example]) -> list[bool]:
-        """Learn in order. Returns which are fit for the fleet's other models: not floods, lies or invented classes."""
+    @property
+    def learned(self) -> int:
+        """How many examples it has trained on."""
+        return self.log.end
+
+    def learn(self, examples: Sequence[Example]) -> list[Receipt]:
+        """Learn some examples, in order."""
         parts = (examples[at : at + _SLICE_EXAMPLES] for at in range(0, len(examples), _SLICE_EXAMPLES))
-        return [fit for part in parts for fit in self._learn_part(part)]
+        return [receipt for part in parts for receipt in self._learn_part(_last_words(part))]
 
-    def _learn_part(self, examples: Sequence[Example]) -> list[bool]:
+    def _learn_part(self, examples: Sequence[Example]) -> list[Receipt]:
         labels = np.array([self._admit(example) for example in examples], np.int64)
         buckets = np.array([device_id(example.device) % BUCKETS for example in examples], np.int64)
-        unfit = {-1, *self.classes.doubtful()}
-        fit = np.array(rate_limit(self.taken, buckets)) & [label not in unfit for label in labels.tolist()]
-        rows = RowBuilder()
-        for place in np.flatnonzero(fit).tolist():
-            try:
+        originals = self._find_originals(examples)
+        # A label that replaces one that was learned adds nothing to its device's share.
+        limited = np.array([example.label is not None for example in examples])
+        limited[list(originals)] = False
+        limited[limited] = np.logical_not(rate_limit(self.taken, buckets[limited]))
+        labels[limited | np.isin(labels, self.classes.doubtful())] = -1
+        rows, places = RowBuilder(), list[int]()
+        for place in sorted({*np.flatnonzero(labels >= 0).tolist(), *originals}):
+            # No device has answered what is refused here, so it was not a worker that sent it.
+            with contextlib.suppress(RefusedError):
                 rows.add(examples[place].features)
-            except RefusedError:  # No device has answered this, so it was not a worker that sent it.
-                fit[place] = False
-        if fit.any():
-            fit[fit] = self._train(list(itertools.compress(examples, fit)), rows.build(), labels[fit], buckets[fit])
-        return fit.tolist()
+                places.append(place)
+        receipts = [Receipt()] * len(examples)
+        if not places:
+            return receipts
+        first, names, found = self.learned, self.classes.names, list(map(originals.get, places))
+        learned = self._train(
+            [examples[place] for place in places], rows.build(), labels[places], buckets[places], found
+        )
+        for serial, place, label, original in zip(itertools.count(first), places, learned.tolist(), found):
+            receipts[place] = Receipt(
+                Learned(serial, names[label]) if label != NOT_LEARNED else None,
+                original and Learned(original.serial, names[original.label]),
+            )
+        return receipts
 
     def _admit(self, example: Example) -> int:
         try:
-            return self.classes.admit(example.device, example.label)
+            return -1 if example.label is None else self.classes.admit(example.device, example.label)
         except RefusedError:
             return -1
 
-    def _train(self, examples: list[Example], rows: HashedBatch, labels: Indices, buckets: Indices) -> Flags:
+    def _find_originals(self, examples: Sequence[Example]) -> dict[int, Logged]:
+        """By the place of a correction or withdrawal, the label that it replaces, if that was learned."""
+        places = [place for place, example in enumerate(examples) if example.previous is not None]
+        found = self.log.find([examples[place].record for place in places]) if places else []
+        return {
+            place: each for place, each in zip(places, found, strict=True) if each and each.label < len(self.counts)
+        }
+
+    def _train(
+        self, examples: list[Example], rows: HashedBatch, labels: Indices, buckets: Indices, found: list[Logged | None]
+    ) -> Indices:
+        """Returns the class that each example was learned as, or NOT_LEARNED."""
         contexts = read_contexts([example.training_context for example in examples])
-        self.stacker.learn(contexts.meta_features, contexts.label_rows, self.learned)
-        self.learned += len(examples)
-        inputs, regressions = self._make_room(rows)
+        corrects = np.array([example.previous is not None for example in examples])
+        self.stacker.checkpoints.note(self.learned, self.stacker.weights, int(np.sum(~corrects)))
+        self.stacker.learn(contexts.meta_features, np.where(labels < 0, NO_ROW, contexts.label_rows), self.learned)
+        if any(found):
+            self.stacker.retract([original.serial for original in found if original])
+        end = self.learned + len(examples)
+        inputs, regressions = self._make_room(rows, end)
         self._fade(math.exp(-len(examples) / _HORIZON_LABELS))
-        batch = _Examples(inputs, labels, buckets, contexts.responsibilities, np.zeros(len(examples), np.bool_))
+        retracted, remaining = np.full(len(examples), -1), np.zeros((len(examples), 2))
+        for place, original in enumerate(found):
+            if original:
+                retracted[place], kept = original.label, math.exp((original.serial - end) / _HORIZON_LABELS)
+                remaining[place, _IN_MODELS] = kept * (original.serial >= self.reopened_at)
+                remaining[place, _IN_CLASS_COUNTS] = kept**_CLASS_FADING
+        accepted = np.zeros(len(examples), np.bool_)
+        batch = _Examples(inputs, labels, corrects, retracted, remaining, buckets, contexts.responsibilities, accepted)
         scratch = _LearnerScratch(
-            np.empty(len(inputs.keys) + MAX_DIMENSIONS, np.int64),
+            np.empty(len(inputs.keys), np.int64),
             np.empty(len(self.counts), np.float32),
+            np.empty(MAX_DIMENSIONS, np.int64),
             np.empty(MAX_DIMENSIONS + MAX_CENTROIDS, np.float32),
         )
         _learn_models(batch, _Models(self.counts, regressions, self.centroids, self.moments, self.agreement), scratch)
+        learned = np.where(accepted, labels, NOT_LEARNED)
+        self.log.append([example.record for example in examples], learned)
         if has_changed(self.agreement):
             self._reopen()
-        return batch.accepted
+        return learned
 
-    def _make_room(self, rows: HashedBatch) -> tuple[Sparse, Regressions]:
+    def _make_room(self, rows: HashedBatch, learned: int) -> tuple[Sparse, Regressions]:
         """Follow the features and classes that these rows bring. Returns their inputs, and the linear models."""
         classes = len(self.classes.names)
         self.counts = np.append(self.counts, np.zeros(classes - len(self.counts), np.float32))
-        sample_rows(self.samples, rows, np.random.default_rng(self.learned))
+        sample_rows(self.samples, rows, np.random.default_rng(learned))
         self.quantiles = make_quantiles(self.samples)
         inputs = make_inputs(rank_rows(rows, self.quantiles))
         regressions = grow_inputs(self.inputs, inputs, classes)
         self.centroids = follow_numbers(self.centroids, self.samples)
-        self.moments = follow_inputs(self.moments, self.inputs, self.learned, classes)
+        self.moments = follow_inputs(self.moments, self.inputs, learned, classes)
         return inputs, regressions
 
     def _fade(self, kept: float, with_classes: bool = True) -> None:
@@ -169,6 +238,7 @@ class FleetLearner:
         self._fade(min(0.5, _KEPT_AFTER_CHANGE_LABELS / (self.moments.counts.sum() + 1)), with_classes=False)
         self.inputs.arrays["cells"][:, LINEAR, :, CERTAINTY] = 0
         self.stacker.reopen()
+        self.reopened_at = self.learned
 
     def snapshot(self) -> FleetSnapshot:
         """The models as they are now, to publish."""
@@ -184,15 +254,24 @@ class FleetLearner:
         )
 
 
+def _last_words(examples: Sequence[Example]) -> Sequence[Example]:
+    """The examples, with each that a later one replaces turned into one that does nothing."""
+    if all(example.previous is None for example in examples):
+        return examples
+    merged, places = list(examples), dict[int, int]()
+    for place, example in enumerate(examples):
+        if example.previous is not None and (earlier := places.get(example.record)) is not None and example.record:
+            merged[place] = example._replace(previous=merged[earlier].previous)
+            merged[earlier] = merged[earlier]._replace(label=None, previous=None)
+        places[example.record] = place
+    return merged
+
+
 @kernel_no_alloc
 def _learn_models(examples: _Examples, models: _Models, scratch: _LearnerScratch) -> None:
-    """Train every online model on each example in turn."""
-    inputs, counts, regressions, (rows, predicted, dense) = (
-        examples.inputs,
-        models.class_counts,
-        models.regressions,
-        scratch,
-    )
+    """Train every online model on each example in turn, after taking back the label that it replaces."""
+    inputs, counts, regressions = examples.inputs, models.class_counts, models.regressions
+    rows, predicted, dimensions, dense = scratch
     total = 0.0
     for count in counts:
         total += count + 1
@@ -200,13 +279,27 @@ def _learn_models(examples: _Examples, models: _Models, scratch: _LearnerScratch
         start, end, label = inputs.starts[number], inputs.starts[number + 1], as_int64(examples.labels[number])
         keys, values, accepted = inputs.keys[start:end], inputs.values[start:end], False
         find_rows(regressions.keys, len(regressions.keys), keys, rows)
-        for model in range(REGRESSIONS):
+        retracted = as_int64(examples.retracted[number])
+        if retracted >= 0:
+            weight = examples.remaining[number, _IN_CLASS_COUNTS]
+            # Less than half a label is rounding, and a class with none must stop being an answer.
+            weight = weight if counts[retracted] > 1.5 * weight else counts[retracted]
+            counts[retracted] -= weight
+            total -= weight
+            example = SparseExample(rows, values, retracted, -float(examples.remaining[number, _IN_MODELS]))
+            if example.weight < 0:
+                count_tokens(regressions, as_int64(LINEAR), keys, example)
+                learn_centroids(models.centroids, keys, example, len(counts), dense)
+                learn_moments(models.moments, keys, example, dimensions, dense)
+        for model in range(REGRESSIONS if label >= 0 else 0):
             weight = 1.0 if model == LINEAR else float(examples.responsibilities[number, model - FIRST_EXPERT])
             if weight > _MIN_RESPONSIBILITY:
                 predict_regression(regressions.cells, model, rows, values, counts, predicted)
                 if model == LINEAR:
-                    prior = (counts[label] + 1) / total
-                    accepted = accept_label(models.agreement, examples.buckets[number], predicted[label], prior)
+                    bucket, prior = examples.buckets[number], (counts[label] + 1) / total
+                    accepted = accept_label(
+                        models.agreement, bucket, predicted[label], prior, examples.corrects[number]
+                    )
                 # A device that disagrees with the rest may just have another concept, so the experts hear it.
                 if accepted or model != LINEAR:
                     learn_regression(regressions, model, keys, SparseExample(rows, values, label, weight), predicted)
@@ -214,5 +307,6 @@ def _learn_models(examples: _Examples, models: _Models, scratch: _LearnerScratch
         if accepted:
             counts[label] += 1
             total += 1
-            learn_centroids(models.centroids, keys, values, label, len(counts), dense)
-            learn_moments(models.moments, keys, values, label, rows, dense)
+            example = SparseExample(rows, values, label, 1.0)
+            learn_centroids(models.centroids, keys, example, len(counts), dense)
+            learn_moments(models.moments, keys, example, dimensions, dense)

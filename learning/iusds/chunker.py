@@ -1,7 +1,9 @@
 """Cuts a stream of labelled records into chunks, and balances each with IUSDS."""
 
+import bisect
+import operator
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -16,6 +18,7 @@ MIN_CHUNK_ROWS, MAX_CHUNK_ROWS, MAX_CHUNK_BYTES, MAX_RECORD_BYTES = 20, 3000, 51
 CARRY_ROWS, MAX_CARRY_BYTES, MAX_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000
 # For each row that a chunk may hold: a young fleet's chunk waits 10 seconds, and an old one's 25 minutes.
 PATIENCE_MS = 500
+RETRACTION_PATIENCE_MS = 60_000  # So that the forest soon loses a label that was taken back.
 # Of a class far over the target, IUSDS examines a random part, which bounds its time for each label.
 _EXAMINED_TARGETS, _MIN_EXAMINED_ROWS = 3, 500
 
@@ -39,6 +42,8 @@ class Chunk(NamedTuple):
     # Cleaning takes away the very records that would make a model doubt. These are those records, thinned like the
     # others, so that probabilities can be calibrated on a fair sample.
     held_out: Sequence[ChunkRow] = ()
+    counted: tuple[int, int] = (0, 0)  # The serials that `stands_for` counts: the first, and one past the last.
+    retracted: Mapping[str, Sequence[int]] = {}  # By class, labels that earlier chunks counted, and that are void.
 
 
 @dataclass
@@ -52,6 +57,9 @@ class Chunker:
     stands_for: Counter[str] = field(default_factory=Counter)
     fresh: list[ChunkRow] = field(default_factory=list)
     carry: dict[str, list[ChunkRow]] = field(default_factory=dict)
+    first_serial: int = 0  # Of the labels in `stands_for`.
+    next_serial: int = 0
+    retracted: dict[str, list[int]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         self._fresh_bytes = sum(record.size_bytes for record in self.fresh)
@@ -60,23 +68,45 @@ class Chunker:
     def size_bytes(self) -> int:
         return self._fresh_bytes + sum(record.size_bytes for records in self.carry.values() for record in records)
 
-    def add(self, features: Features, label: str, size_bytes: int) -> Chunk | None:
-        """Take one record, and give the chunk if that filled it."""
+    def add(self, features: Features, label: str, size_bytes: int, serial: int = 0) -> Chunk | None:
+        """Take one record, and give the chunk if that filled it. It gets `serial`, or the next if that is higher."""
         if label not in self.stands_for and len(self.stands_for) >= MAX_CHUNK_CLASSES:
             return None
         self.stands_for[label] += 1
+        serial = max(serial, self.next_serial)
         if size_bytes <= MAX_RECORD_BYTES:
-            self.fresh.append(ChunkRow(self.seen, label, features, size_bytes))
+            self.fresh.append(ChunkRow(serial, label, features, size_bytes))
             self._fresh_bytes += size_bytes
-        self.seen += 1
+        self.seen, self.next_serial = self.seen + 1, serial + 1
         full = len(self.fresh) >= self.capacity or self._fresh_bytes >= MAX_CHUNK_BYTES
         return self._close(least_rows=0) if full else None
 
+    def retract(self, serial: int, label: str) -> Chunk | None:
+        """Take back a record's label, and give the chunk if it can tell of no more."""
+        self._fresh_bytes -= _remove(self.fresh, serial)
+        _remove(carried := self.carry.get(label, []), serial)
+        if not carried:
+            self.carry.pop(label, None)
+        if serial >= self.first_serial:
+            if self.stands_for[label]:
+                self.stands_for[label] -= 1
+            return None
+        # Past the limits no chunk could be made, since there is only one class. Then the forest has no say anyway.
+        if self._retractions() < MAX_CHUNK_ROWS and len({label, *self.retracted}) <= MAX_CHUNK_CLASSES:
+            self.retracted.setdefault(label, []).append(serial)
+        return self._close(least_rows=CARRY_ROWS) if self._retractions() >= MAX_CHUNK_ROWS else None
+
+    def _retractions(self) -> int:
+        return sum(map(len, self.retracted.values()))
+
     def tick(self, now_ms: int) -> Chunk | None:
         """Give the open chunk if it has waited long enough, so that a quiet stream's labels are still learned."""
-        if self.fresh and not 0 <= self.opened_ms <= now_ms:
+        if not (self.fresh or (self.retracted and len(self.carry) > 1)):
+            return None
+        if not 0 <= self.opened_ms <= now_ms:
             self.opened_ms = now_ms
-        if self.fresh and now_ms - self.opened_ms >= self.capacity * PATIENCE_MS:
+        waited_ms = now_ms - self.opened_ms
+        if waited_ms >= self.capacity * PATIENCE_MS or (self.retracted and waited_ms >= RETRACTION_PATIENCE_MS):
             return self._close(least_rows=CARRY_ROWS)
         return None
 
@@ -92,23 +122,30 @@ class Chunker:
             return None
         records, removed, held_out = _balanced(working, target, np.random.default_rng(self.chunks))
         stands_for = dict.fromkeys(working, 0) | self.stands_for
-        self.chunks, self.stands_for = self.chunks + 1, Counter()
-        return Chunk(self.chunks - 1, records, stands_for, removed, held_out)
+        counted = self.first_serial, self.next_serial
+        chunk = Chunk(self.chunks, records, stands_for, removed, held_out, counted, self.retracted)
+        self.chunks, self.stands_for, self.first_serial, self.retracted = (
+            self.chunks + 1,
+            Counter(),
+            self.next_serial,
+            {},
+        )
+        return chunk
 
     def _topped_up(self, groups: dict[str, list[ChunkRow]], least_rows: int) -> tuple[dict[str, list[ChunkRow]], int]:
         """Each class's fresh records, and as many carried ones as can stay; and the target."""
-        largest = max(least_rows, *map(len, groups.values()))
+        largest = max([least_rows, *map(len, groups.values())])
         labels = sorted([*groups, *sorted(self.carry.keys() - groups.keys())][:MAX_CHUNK_CLASSES])
         pools = {label: (self.carry.get(label, []) + groups.get(label, []))[-largest:] for label in labels}
         pools = {label: pool for label, pool in pools.items() if pool}
-        target = target_rows([len(pool) for pool in pools.values()])
+        target = target_rows([len(pool) for pool in pools.values()] or [0])
         return {label: pool[-max(target, len(groups.get(label, []))) :] for label, pool in pools.items()}, target
 
     def _next_capacity(self, groups: dict[str, list[ChunkRow]], target: int) -> int:
         """A tenth of the stream so far, so that a young fleet soon has a model."""
         capacity = min(self.seen // 10, MAX_CHUNK_ROWS)
         # One very rare class holds the target down. Shorter chunks then let the second commonest keep half its rows.
-        second = sorted([0, *map(len, groups.values())])[-2]
+        second = sorted([0, 0, *map(len, groups.values())])[-2]
         if 2 * second > target:
             capacity = min(capacity, len(self.fresh) * 2 * target // second)
         return max(capacity, MIN_CHUNK_ROWS)
@@ -118,7 +155,7 @@ class Chunker:
             if records:
                 self.carry[label] = (self.carry.get(label, []) + records)[-CARRY_ROWS:]
         pools = sorted(self.carry.items(), key=lambda pool: pool[1][-1].serial)[-MAX_CHUNK_CLASSES:]
-        self.carry, oldest = {}, self.seen - MAX_CARRY_AGE_LABELS
+        self.carry, oldest = {}, self.next_serial - MAX_CARRY_AGE_LABELS
         for label, records in pools:
             room_bytes, kept = min(MAX_CHUNK_BYTES, MAX_CARRY_BYTES // len(pools)), 0
             for record in reversed(records):
@@ -128,6 +165,12 @@ class Chunker:
                 kept += 1
             if kept:
                 self.carry[label] = records[-kept:]
+
+
+def _remove(records: list[ChunkRow], serial: int) -> int:
+    """Remove the record with this serial from a list in order of arrival. Returns its size, or 0 if there is none."""
+    at = bisect.bisect_left(records, serial, key=operator.attrgetter("serial"))
+    return records.pop(at).size_bytes if at < len(records) and records[at].serial == serial else 0
 
 
 def _balanced(

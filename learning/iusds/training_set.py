@@ -1,7 +1,7 @@
 """The newest balanced chunks, which the next forest is trained on."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -22,6 +22,8 @@ class Piece(NamedTuple):
     labels: NDArray[np.int32]
     held_out: NDArray[np.bool_]
     stands_for: dict[str, int]
+    counted: tuple[int, int] = (0, 0)  # As in a `Chunk`.
+    retracted: Mapping[str, Sequence[int]] = {}  # Likewise, but only until it joins a history.
 
     def take(self, places: NDArray[np.int64]) -> "Piece":
         sizes = np.diff(self.rows.starts)[places]
@@ -29,7 +31,8 @@ class Piece(NamedTuple):
         entries = np.repeat(self.rows.starts[places] - starts[:-1], sizes) + np.arange(starts[-1])
         by_entry = {name: array[entries] for name, array in self.rows._asdict().items() if name != "starts"}
         rows = HashedBatch(starts, **by_entry)
-        return Piece(rows, self.serials[places], self.labels[places], self.held_out[places], self.stands_for)
+        serials, labels, held_out = self.serials[places], self.labels[places], self.held_out[places]
+        return self._replace(rows=rows, serials=serials, labels=labels, held_out=held_out)
 
 
 def join(pieces: Sequence[Piece]) -> Piece:
@@ -43,13 +46,15 @@ def join(pieces: Sequence[Piece]) -> Piece:
     rows = HashedBatch(starts, *map(np.concatenate, zip(*(piece.rows[1:] for piece in pieces), strict=True)))
     serials = np.concatenate([piece.serials for piece in pieces])
     held_out = np.concatenate([piece.held_out for piece in pieces])
-    whole = Piece(rows, serials, np.concatenate(labels), held_out, dict(stands_for))
+    ends = [serial for piece in pieces if any(piece.counted) for serial in piece.counted] or [0]
+    whole = Piece(rows, serials, np.concatenate(labels), held_out, dict(stands_for), (min(ends), max(ends)))
     return whole.take(np.unique(serials, return_index=True)[1])
 
 
 def extended(history: dict[int, Piece], piece: Piece) -> dict[int, Piece]:
     """A history, its pieces numbered from the oldest up, with one more chunk and without what that pushes out."""
-    history, number = dict(history), max(history, default=-1)
+    history, piece = _without(history, piece.retracted), piece._replace(retracted={})
+    number = max(history, default=-1)
     if len(piece.rows.tokens) > MAX_PIECE_ENTRIES:
         shuffled = np.random.default_rng(number + 1).permutation(piece.rows.size)
         piece = piece.take(np.sort(shuffled[np.diff(piece.rows.starts)[shuffled].cumsum() <= MAX_PIECE_ENTRIES]))
@@ -68,6 +73,25 @@ def extended(history: dict[int, Piece], piece: Piece) -> dict[int, Piece]:
         serials.update(each.serials.tolist())
         kept += 1
     return dict(list(history.items())[-kept:])
+
+
+def _without(history: dict[int, Piece], retracted: Mapping[str, Sequence[int]]) -> dict[int, Piece]:
+    """A history without these labels' rows and counts. A piece that they do not touch stays the same object."""
+    if not retracted:
+        return dict(history)
+    void, kept = np.array([serial for serials in retracted.values() for serial in serials], np.int64), {}
+    for number, piece in history.items():
+        first, end = piece.counted
+        stands_for = {
+            label: max(0, count - sum(first <= serial < end for serial in retracted.get(label, ())))
+            for label, count in piece.stands_for.items()
+        }
+        places = np.flatnonzero(~np.isin(piece.serials, void))
+        if len(places) == piece.rows.size and stands_for == piece.stands_for:
+            kept[number] = piece
+        elif len(places):
+            kept[number] = piece.take(places)._replace(stands_for=stands_for)
+    return kept
 
 
 def _can_absorb(last: Piece, piece: Piece) -> bool:

@@ -88,10 +88,17 @@ def predict_regression(
 def learn_regression(models: Regressions, model: int, keys: Keys, example: SparseExample, predicted: Floats) -> None:
     """Take a Kalman step in one regression, and count the example's tokens for it."""
     update_softmax(models.cells, model * len(predicted), example, predicted, NOISE if model == LINEAR else EXPERT_NOISE)
-    count = example.weight * min(1.0, models.max_tokens / len(keys))
+    count_tokens(models, model, keys, example)
+
+
+@inline_kernel
+def count_tokens(models: Regressions, model: int, keys: Keys, example: SparseExample) -> None:
+    """Add an example to one regression's counts. A negative weight takes it out again."""
+    counts, (rows, _, label, weight) = models.token_counts, example
+    count = weight * min(1.0, models.max_tokens / len(keys))
     for entry in range(len(keys)):
-        if example.rows[entry] >= 0 and is_token(keys[entry]):
-            models.token_counts[example.rows[entry], model, example.label] += count
+        if rows[entry] >= 0 and is_token(keys[entry]):
+            counts[rows[entry], model, label] = max(counts[rows[entry], model, label] + count, 0.0)
 
 
 def publish_weights(vocabulary: Vocabulary, labels: float) -> NDArray[np.int16]:

@@ -16,13 +16,14 @@ from ..features.encoding import BIAS, CATEGORY_SIZE, SCORE_SIZE
 from ..features.hashing import CATEGORY, NUMBER
 from ..features.keys import BIAS_KEY, UNBINNED, bin_of, kind_of
 from ..features.vocabulary import Vocabulary, rows_of, take_rows
-from .softmax import MAX_DIMENSIONS, MAX_WEIGHT
+from .softmax import MAX_DIMENSIONS, MAX_WEIGHT, SparseExample
 
 _MIN_SHARE, _MIN_CATEGORY_RECORDS = 0.02, 3
 # The covariance is shrunk to the identity as if by a record for each dimension and a few more, and always a little.
 _SHRINKAGE_RECORDS, _RIDGE = 5.0, 0.02
 # Gives an even category the variance of a number.
 _CATEGORY_SCALE = 2.0
+_MAX_SIZE = 2.4  # Of a category, or of a normal score.
 
 
 class Moments(NamedTuple):
@@ -55,20 +56,24 @@ def follow_inputs(moments: Moments, inputs: Vocabulary, learned: int, classes: i
 
 
 @helper_kernel
-def learn_moments(moments: Moments, keys: Keys, values: Floats, label: int, rows: Indices, sizes: Floats) -> None:
-    """Add one record. `rows` and `sizes` are scratch."""
-    present = 0
+def learn_moments(moments: Moments, keys: Keys, example: SparseExample, rows: Indices, sizes: Floats) -> None:
+    """Add one record, or with a negative weight take it out again. `rows` and `sizes` are scratch."""
+    (_, values, label, weight), present = example, 0
     for dimension in range(len(moments.keys)):
         entry = find(keys, len(keys), moments.keys[dimension])
         if entry >= 0:
             rows[present] = dimension
             sizes[present] = values[entry] / SCORE_SIZE if kind_of(keys[entry]) == NUMBER else _CATEGORY_SCALE
             present += 1
-    moments.counts[label] += 1
+    moments.counts[label] = max(moments.counts[label] + weight, 0.0)
     for first in range(present):
-        moments.sums[rows[first], label] += sizes[first]
+        moments.sums[rows[first], label] += weight * sizes[first]
         for second in range(first + 1):
-            moments.products[rows[first], rows[second]] += sizes[first] * sizes[second]
+            moments.products[rows[first], rows[second]] += weight * (sizes[first] * sizes[second])
+    # The quantiles have moved since it was added, and what is left over must not make a small class's mean absurd.
+    for dimension in range(len(moments.keys) if weight < 0 else 0):
+        limit = _MAX_SIZE * moments.counts[label]
+        moments.sums[dimension, label] = min(max(moments.sums[dimension, label], -limit), limit)
 
 
 def solve(moments: Moments) -> tuple[Keys, Doubles]:

@@ -14,7 +14,7 @@ from ..compiled.sorted_map import find
 from ..features.hashing import HashedBatch
 from ..features.quantiles import Sparse
 from ..features.vocabulary import Vocabulary, rows_of, take_rows
-from .softmax import MAX_DIMENSIONS
+from .softmax import MAX_DIMENSIONS, SparseExample
 
 MAX_CENTROIDS = 256
 _CENTROIDS, _MEMORY_RECORDS, _MIN_COUNT = 128, 20, 0.3
@@ -88,10 +88,12 @@ def _measure(centroids: Centroids, keys: Keys, values: Floats, point: Floats, di
 
 
 @helper_kernel
-def learn_centroids(
-    centroids: Centroids, keys: Keys, values: Floats, label: int, classes: int, scratch: Floats
-) -> None:
-    """Move the nearest centroid of the record's class towards it, or start another if that is far away."""
+def learn_centroids(centroids: Centroids, keys: Keys, example: SparseExample, classes: int, scratch: Floats) -> None:
+    """Move the nearest centroid of the record's class towards it, or start another if that is far away.
+
+    A negative weight only lowers the nearest one's count, which frees it once all of its records are taken back.
+    """
+    _, values, label, weight = example
     point, distances = scratch[:MAX_DIMENSIONS], scratch[MAX_DIMENSIONS : MAX_DIMENSIONS + MAX_CENTROIDS]
     if not _measure(centroids, keys, values, point, distances):
         return
@@ -103,6 +105,10 @@ def learn_centroids(
             own += 1
             if nearest < 0 or distances[centroid] < distances[nearest]:
                 nearest = centroid
+    if weight < 0:
+        if nearest >= 0:
+            counts[nearest] = max(counts[nearest] + weight, 0.0)
+        return
     if nearest >= 0:
         centroids.spread[0] += (distances[nearest] - centroids.spread[0]) * (0.02 if centroids.spread[0] else 1.0)
     room = counts[least] == 0 and own < _CENTROIDS // classes

@@ -12,14 +12,16 @@ from ..ensemble.weighting import Weighing
 from ..features.encoding import Regions
 from ..features.quantiles import Sparse
 
-PREDICT, SKIP = -1, -2  # In place of an event's label.
+PREDICT, NO_CLASS = -1, -2  # In place of a class's number.
 
 
 class Events(NamedTuple):
     """A batch. Each event is a record to predict, or a record with a label to learn."""
 
     slots: NDArray[np.int32]
-    labels: NDArray[np.int32]
+    labels: NDArray[np.int32]  # NO_CLASS for a withdrawal, or a label that was not admitted.
+    previous: NDArray[np.int32]  # The class that a label takes back.
+    tags: NDArray[np.int32]  # Of labelled records.
     windowed: Flags
     inputs: Sparse
     regions: Regions

@@ -6,6 +6,7 @@ from ..compiled.arrays import Bytes, Floats, Keys
 from ..compiled.jit import as_int64, inline_kernel, kernel_no_alloc
 from ..compiled.sorted_map import find
 from ..device.arena import DeviceArrays
+from ..device.corrections import DROPPED, drop_records, find_record, recount_labels
 from ..device.layout import (
     COLUMNS,
     DRIFT_LEFT,
@@ -128,17 +129,27 @@ def run_events(
         keys, values, experts = inputs.keys[start:end], inputs.values[start:end], shared[FIRST_EXPERT:][:EXPERTS]
         start, end = events.regions.starts[event], events.regions.starts[event + 1]
         record = _Record(keys, values, events.regions.keys[start:end], experts)
-        learns = label >= 0 and bool(events.windowed[event])
+        corrects, place = events.previous[event] >= 0, as_int64(-1)
+        if corrects:
+            counts, previous = state.class_counts.partition, events.previous[event]
+            counts[previous] = max(counts[previous] - 1, 0)
+            place = find_record(table_of(devices.addresses[slot] or devices.blank[0]), as_int64(events.tags[event]))
+        learns = label >= 0 and (place >= 0 or bool(events.windowed[event]))
         taken = _make_room(devices, slot, record, label, pool.class_columns) if learns else 0
         address, responsibilities = devices.addresses[slot] or devices.blank[0], results.responsibilities[event]
         device, table = device_of(address), table_of(address)
         if label >= 0:
             state.class_counts.partition[label] += 1
             assign_responsibilities(device.gate, experts, label, responsibilities)
-        if label != PREDICT and not learns:
+        if label != PREDICT and not learns and place < 0:
             continue
 
         map_columns(device.classes, pool.class_columns)
+        if place >= 0 and not learns:
+            table.labels[place] = DROPPED
+            drop_records(table)
+            recount_labels(device, table, pool.class_columns)
+            continue
         if not find_prior(state.class_counts, pool.class_columns, learns or not state.has_fleet, pool.prior):
             continue
         predict_fleet(shared, device, pool)
@@ -150,11 +161,19 @@ def run_events(
         if learns:
             mark_unnamed(device, table, record.regions, results.unnamed[start:end])
             predict_experts(experts, pool)
-            record_losses(table, add_record(table, record.regions, label), pool, label, published, state.mean_loss)
-            wrong = likeliest(probabilities) != label
-            results.drift[event] = detect_drift(device, experts, responsibilities, label, wrong)
+            if not corrects:
+                place = add_record(table, record.regions, label)
+                wrong = likeliest(probabilities) != label
+                results.drift[event] = detect_drift(device, experts, responsibilities, label, wrong)
+            if place >= 0:
+                table.labels[place], table.tags[place] = label, events.tags[event]
+                record_losses(table, place, pool, label, published, state.mean_loss)
             update_gate(device.gate, responsibilities)
             _learn_weights(device, keys[:taken], values[:taken], label, pool, state.rows)
+            if corrects:  # It is not the device's latest label, so it says nothing of what comes next.
+                if place >= 0:
+                    recount_labels(device, table, pool.class_columns)
+                continue
             count_label(device, as_int64(pool.class_columns[label]))
             device.head[LABELS_LEARNED] = device.head[LABELS_LEARNED] % _LABELS_WRAP + 1
             if device.head[LABELS_LEARNED] % _GATING_EVERY_LABELS == 0:

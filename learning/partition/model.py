@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...errors import RefusedError
 from ..compiled.arrays import Bytes, Flags, Floats
 from ..device.arena import DeviceArena
 from ..device.limits import MAX_PEER_SLOTS
@@ -29,11 +30,12 @@ from ..fleet.classes import Classes
 from ..fleet.peer_candidates import PeerCandidate, choose_number, make_candidate
 from ..fleet.snapshots import PeerModel, SharedModels
 from ..fleet.training_context import NO_ROW, TrainingContexts, write_contexts
+from ..labels import scrambled
 from ..models.experts import EXPERTS
 from ..models.local import MAX_OWN_CLASSES, MAX_OWN_INPUTS
 from ..models.registry import find_models
 from ..options import LearningOptions
-from .arrays import PREDICT, SKIP, EventResults, Events, LoopState
+from .arrays import NO_CLASS, PREDICT, EventResults, Events, LoopState
 from .event_loop import run_events
 
 # Of one record. The published method needs the words of a text; the default one only needs a few.
@@ -44,12 +46,14 @@ _LABELS_BETWEEN_CANDIDATES, _MAX_CANDIDATES = 25, 4
 
 
 class LabelEvent(NamedTuple):
-    """A label for the record that is one of a batch's events."""
+    """A label, a correction or a withdrawal, for the record that is one of a batch's events."""
 
     event: int
-    label: str
+    record: int  # A hash of 63 bits, not 0, that identifies the record across the deployment.
+    label: str | None  # None withdraws.
+    previous: str | None  # The label already learned for this record.
     served: bytes | int  # The record's row of `Outcome.meta_features`, or the event in this batch that predicted it.
-    windowed: bool = True  # If not, it goes to the fleet but leaves the device's window and own models alone.
+    windowed: bool = True  # If not, it goes to the fleet but adds nothing to the device's window and own models.
 
 
 class Outcome(NamedTuple):
@@ -61,8 +65,11 @@ class Outcome(NamedTuple):
     models: list[str]
     drift: Flags
     meta_features: Bytes  # To keep with the record, for its label.
-    training_contexts: list[bytes]  # For each label event, what the fleet learner needs beside its features and label.
     drifted: int  # Flags newly raised.
+    # These have an item for each label event. Classes are spelled as in answers.
+    labels: list[str | None]  # None if it was withdrawn, or not admitted as a class.
+    previous: list[str | None]  # None if there was none, or that is not a class.
+    training_contexts: list[bytes]  # What the fleet learner needs beside its features and label.
 
 
 class PartitionState(NamedTuple):
@@ -98,7 +105,6 @@ class PartitionModel:
         affordable = MAX_TABLE_BYTES // (options.window * (8 + 8 * member_words(options.window)))
         self._max_regions = min(MAX_PUBLISHED_REGIONS if published else MAX_REGIONS, affordable)
         self.rules = make_rules(options, self._max_regions + 1) if published else None
-        self._deferred: set[str] = set()
         self._candidates: list[int] = []
         self._labels_since_candidates = 0
         self._arrange(shared or SharedModels())
@@ -152,11 +158,6 @@ class PartitionModel:
         self._model_ids, self.mean_loss = model_ids, RunningMean(remap_losses(means, stored_ids, model_ids), counts)
         self.arena.use(Template(self.options.window, self.options.peers, model_ids))
 
-    def admit(self, device: str, label: str) -> None:
-        """Call for each label, in order, before its step. Raises RefusedError if it would be a class too many."""
-        if self.classes.admit(device, label) < 0:
-            self._deferred.add(label)
-
     def step(
         self,
         slots: NDArray[np.int32],
@@ -166,15 +167,29 @@ class PartitionModel:
     ) -> Outcome:
         """Take the events in order; one that no label names is predicted. How they are batched changes no prediction.
 
-        `features` are those of the labelled records, by event.
+        `labels` are in the order of their events, and `features` are those of their records, by event.
         """
+        numbers, previous = self._admit(slots, labels)
         self.use(self.borrowing.shared)
         self.arena.refit(slots)
         options, borrowing, count = self.options, self.borrowing, len(slots)
-        fleet, labelled = borrowing.shared.fleet, [label.event for label in labels]
-        ranked = rank_rows(rows, fleet.quantiles) if fleet else self.first_quantiles.rank(rows, labelled)
+        fleet, labelled = borrowing.shared.fleet, np.array([label.event for label in labels], np.int64)
+        ranked = rank_rows(rows, fleet.quantiles) if fleet else self.first_quantiles.rank(rows, labelled.tolist())
         inputs, regions = make_inputs(ranked), make_regions(ranked, options.bins, self._max_regions, options.grid)
-        events = Events(slots, *self._label(labels, count), inputs, regions, borrowing.predict(rows, inputs))
+        events = Events(
+            slots,
+            labels=np.full(count, PREDICT, np.int32),
+            previous=np.full(count, NO_CLASS, np.int32),
+            tags=np.zeros(count, np.int32),
+            windowed=np.ones(count, np.bool_),
+            inputs=inputs,
+            regions=regions,
+            shared=borrowing.predict(rows, inputs),
+        )
+        if labels:
+            events.labels[labelled], events.previous[labelled] = numbers, previous
+            events.tags[labelled] = _tags([label.record for label in labels])
+            events.windowed[labelled] = [label.windowed for label in labels]
         results = EventResults(
             probabilities=np.zeros((count, borrowing.classes), np.float32),
             answers=np.full(count, -1, np.int32),
@@ -194,15 +209,18 @@ class PartitionModel:
             served = [meta_features[each].tobytes() if isinstance(each, int) else each for each in served]
             label_rows = np.where(events.labels[labelled] < 0, NO_ROW, events.labels[labelled])
             contexts = write_contexts(TrainingContexts(results.responsibilities[labelled], label_rows, served))
+        names = self.classes.names.copy()
         return Outcome(
-            self.classes.names.copy(),
+            names,
             results.probabilities,
             results.answers,
             list(map(self._names.__getitem__, results.models.tolist())),
             results.drift,
             meta_features,
+            int(np.count_nonzero(results.drift[labelled])),
+            [names[number] if number >= 0 else None for number in numbers],
+            [names[number] if number >= 0 else None for number in previous],
             contexts,
-            int(np.count_nonzero(results.drift[labelled])) if labels else 0,
         )
 
     def _with_header(self, values: NDArray[np.int8]) -> Bytes:
@@ -211,15 +229,17 @@ class PartitionModel:
         rows[:, :size], rows[:, size:] = self._header, values.view(np.uint8).reshape(count, classes * inputs)
         return rows
 
-    def _label(self, labels: Sequence[LabelEvent], count: int) -> tuple[NDArray[np.int32], Flags]:
-        numbers, windowed = np.full(count, PREDICT, np.int32), np.ones(count, np.bool_)
-        for event, label, _, in_window in labels:
-            numbers[event], windowed[event] = self.classes.numbers.get(label, SKIP), in_window
-            if label in self._deferred:  # It may have come again since, which a smaller batch would not have known.
-                self._deferred.remove(label)
-                numbers[event] = SKIP
-        self._deferred.clear()
-        return numbers, windowed
+    def _admit(self, slots: NDArray[np.int32], labels: Sequence[LabelEvent]) -> tuple[list[int], list[int]]:
+        """The class of each label, which may be a new one, and of the label that it replaces."""
+        classes, devices, numbers, replaced = self.classes, self.arena.names, [], []
+        for event, _, label, previous, _, _ in labels:
+            replaced.append(NO_CLASS if previous is None else classes.numbers.get(previous, NO_CLASS))
+            try:
+                number = -1 if label is None else classes.admit(devices[slots.item(event)], label)
+            except RefusedError:
+                number = -1
+            numbers.append(number if number >= 0 else NO_CLASS)
+        return numbers, replaced
 
     def _name_regions(self, events: Events, unnamed: Flags, features: Mapping[int, Features]) -> None:
         entries = np.flatnonzero(unnamed)
@@ -252,3 +272,8 @@ class PartitionModel:
             if (number := choose_number(self._published, candidate, table, self.options.bins, prior)) is not None:
                 self._published[number] = candidate
                 self._changed.add(number)
+
+
+def _tags(records: Sequence[int]) -> NDArray[np.int32]:
+    """The hashes that a window keeps of records. None is 0."""
+    return (scrambled(records) >> np.uint64(33)).clip(1).astype(np.int32)

@@ -27,6 +27,7 @@ class Window:
             np.zeros(0, np.int64),
             np.zeros((0, member_words(size)), np.uint64),
             np.zeros(size, np.uint8),
+            np.zeros(size, np.int32),
             np.zeros((models, size), np.uint8),
         )
 

@@ -45,7 +45,7 @@ class Batch:
             sampler,
         )
         self._counters, self._trace = counters, trace
-        self.admit = partition_model.admit
+        self.admit = lambda device, label: None  # The step admits classes, and refuses nothing.
         self._last_asked: tuple[Entry | None, Features] = None, {}
         self._clear()
 
@@ -80,7 +80,7 @@ class Batch:
         """Queue an admitted label for a record."""
         features = self._last_asked[1] if entry is self._last_asked[0] else load_record(entry.body)
         self._rows.add(features)
-        self._lessons.append(LabelEvent(len(self._slots), label, entry.memo, windowed))
+        self._lessons.append(LabelEvent(len(self._slots), entry.offset + 1, label, None, entry.memo, windowed))
         self._features[len(self._slots)] = features
         self._slots.append(self._device_cache[entry.device])
         self._taught.append(entry)
@@ -126,10 +126,11 @@ class Batch:
 
     def _grade(self, slots: np.ndarray, outcome: Outcome) -> None:
         right = []
-        for entry, lesson, hint in zip(self._taught, self._lessons, outcome.training_contexts, strict=True):
-            right.append(entry.label == lesson.label)
-            self._counters["scored_total", lesson.label, "right" if right[-1] else "wrong"] += 1
-            self._sampler.add(entry.device, self._features[lesson.event], lesson.label, hint)
+        events = zip(self._taught, self._lessons, outcome.labels, outcome.training_contexts, strict=True)
+        for entry, lesson, label, context in events:
+            right.append(label is not None and entry.label == label)
+            self._counters["scored_total", label or "(other)", "right" if right[-1] else "wrong"] += 1
+            self._sampler.add(entry.device, self._features[lesson.event], label, context, lesson.record, None)
         self._device_cache.count_labels(slots[[lesson.event for lesson in self._lessons]], right)
         self._counters["labels_total",] += len(right)
         self._counters["drift_flags_total",] += outcome.drifted

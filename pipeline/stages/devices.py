@@ -49,7 +49,7 @@ class DevicesStage:
             else PartitionModel(learning, partition)
         )
         self._device_cache = DeviceCache(self._partition_model, state, join.cache_megabytes * 1e6)
-        self._sampler = Sampler(join.fleet_labels_per_second / partitions, partition, counters)
+        self._sampler = Sampler(join.fleet_labels_per_second / partitions, counters)
         self._batch = Batch(self._partition_model, self._device_cache, model_cache, self._sampler, counters, trace)
         self._clock, self._letters = Watermark(state), DeadLetters(counters)
         self._join = Join(join, partitions, waiting, self._batch, self._letters, counters)

@@ -8,6 +8,7 @@ import numpy as np
 from ...errors import CorruptError
 from ...learning.device import layout
 from ...learning.ensemble.meta_features import HEADERLESS_INPUTS
+from ...learning.ensemble.rollback import CHECKPOINT_FIELDS
 from ...learning.models.registry import model_id
 from ..devices import LEARNED, PARTITION_MODEL, join_learned, split_learned
 from ..frames import read_frame, write_frame
@@ -86,4 +87,9 @@ def upgrade_fleet(payload: bytes) -> bytes:
 
 def upgrade_learner(payload: bytes) -> bytes:
     frame = read_frame(LEARNER.name, payload)
-    return write_frame(frame.fields | {"models": _REGRESSIONS}, **frame.arrays | {"stacked_ids": _INPUT_IDS})
+    added = {
+        "stacked_ids": _INPUT_IDS,
+        "checkpoint_counts": np.zeros((0, CHECKPOINT_FIELDS), np.int64),
+        "checkpoint_weights": np.zeros((0, len(_INPUT_IDS)), np.float32),
+    }
+    return write_frame(frame.fields | {"models": _REGRESSIONS, "reopened_at": 0}, **frame.arrays | added)

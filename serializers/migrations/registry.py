@@ -4,12 +4,15 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ...errors import MissingMigrationError
+from ..chunker import HEAD
 from ..devices import LEARNED, PARTITION_MODEL
+from ..examples import EXAMPLES
 from ..frames import Format
+from ..history import PIECE
 from ..learner import LEARNER
 from ..models import FLEET
 from ..packets import PACKET
-from . import learning
+from . import examples, learning
 from .packets import PACKET_1, packet_from_1
 
 
@@ -27,6 +30,9 @@ STEPS: dict[Format, Step] = {
     FLEET: Step(learning.FLEET_1, learning.upgrade_fleet),
     LEARNER: Step(learning.LEARNER_1, learning.upgrade_learner),
     PACKET: Step(PACKET_1, packet_from_1),
+    EXAMPLES: Step(examples.EXAMPLES_1, examples.upgrade_examples),
+    HEAD: Step(examples.HEAD_1, examples.upgrade_head),
+    PIECE: Step(examples.PIECE_1, examples.upgrade_piece),
 }
 
 

@@ -75,6 +75,7 @@ def test_memory_stays_flat_as_devices_pass_through():
         for number in range(len(records)):
             fleet.partition_model.close(fleet.slots.pop(f"{part}-{number}"))
         fleet.examples.clear()
+        fleet.sent.clear()
         sizes.append(psutil.Process().memory_info().rss)
     assert fleet.partition_model.device_bytes == empty
     assert sizes[-1] - sizes[4] < 20e6  # Kept, these 40,000 devices would take over 100 MB.

@@ -75,9 +75,10 @@ def test_a_restored_backtest_goes_on_as_the_original_does():
 
 def test_a_flood_of_labels_is_sampled_and_a_quiet_device_is_still_heard():
     counters = Counter()
-    sampler = Sampler(100, 0, counters)
+    sampler = Sampler(100, counters)
     for number in range(50_000):
-        sampler.add("quiet" if number % 1000 == 0 else "loud", {}, "fault" if number % 10 == 1 else "ok", bytes(8))
+        device, label = "quiet" if number % 1000 == 0 else "loud", "fault" if number % 10 == 1 else "ok"
+        sampler.add(device, {}, label, bytes(8), number + 1, None)
     examples = [example for value in sampler.publish(1)[0].values for example in load_examples(value)]
     assert (len(examples), counters["examples_total", "sampled_out"]) == (2000, 48_000)
     assert sum(example.device == "quiet" for example in examples) >= 45

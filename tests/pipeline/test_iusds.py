@@ -1,64 +1,17 @@
 """The IUSDS and trainer stages together."""
 
 import random
-from collections import Counter
 
 import orjson
 import pytest
 
 from collstream.errors import NewerVersionError
-from collstream.pipeline.backtest.storage import Scratch
 from collstream.pipeline.options import Options
 from collstream.pipeline.stages.iusds import IusdsStage
-from collstream.pipeline.stages.trainer import TrainerStage
 from collstream.serializers.examples import EncodedExample, dump_examples
 from collstream.serializers.forest import load_forest
+from support.fleet_stages import Both
 from support.labelled import accuracy, jumble, plant
-
-
-class Table:
-    """Remembers what was put since `puts` was last cleared."""
-
-    def __init__(self):
-        self._table, self.puts = Scratch().table("state"), {}
-        self.get, self.scan = self._table.get, self._table.scan
-
-    def put(self, key, value):
-        self.puts[key] = value
-        self._table.put(key, value)
-
-
-class Both:
-    def __init__(self):
-        self.iusds_table, self.trainer_table, self.counters = Table(), Table(), Counter()
-        self.chunks, self.models = [], []
-        self.restore()
-
-    def restore(self):
-        self.iusds = IusdsStage(Options(), self.iusds_table, self.counters)
-        self.trainer = TrainerStage(self.trainer_table, self.counters)
-
-    def send(self, records):
-        examples = [EncodedExample.of(f"d{place % 40}", *record, b"") for place, record in enumerate(records)]
-        assert self.iusds.process(dump_examples(examples)) == []
-
-    def checkpoint(self, now_ms=0, train=True):
-        self.iusds_table.puts.clear()
-        self.trainer_table.puts.clear()
-        self.take(self.iusds.publish(now_ms))
-        self.iusds.save()
-        if train and (job := self.trainer.due()):
-            self.trainer.finish(job())
-        self.take(self.trainer.publish(now_ms))
-        self.trainer.save()
-
-    def take(self, outputs):
-        for output in outputs:
-            if output.topic == "training":
-                self.chunks += output.values
-                self.trainer.process(output.values)
-            else:
-                self.models += zip(output.keys, output.values, strict=True)
 
 
 def test_labels_become_chunks_a_fleet_model_and_a_forest():
@@ -115,7 +68,7 @@ def test_a_checkpoint_writes_only_what_changed():
     both.checkpoint()
     both.send(plant(1, 3))
     both.checkpoint()
-    chunker_rows = [value for key, value in both.iusds_table.puts.items() if not key.startswith(b"learner/")]
+    chunker_rows = [value for key, value in both.iusds_table.puts.items() if not key.startswith((b"learner/", b"log/"))]
     assert 0 < sum(map(len, chunker_rows)) < 1000
     models = len(both.models)
     both.checkpoint()
@@ -179,6 +132,6 @@ def test_state_of_a_newer_release_is_not_opened(table, key):
     both.send(plant(0, 100, 0.5))
     both.checkpoint()
     row = getattr(both, table).get(key)
-    getattr(both, table).put(key, row[:4] + b"\2" + row[5:])
+    getattr(both, table).put(key, row[:4] + b"\x09" + row[5:])
     with pytest.raises(NewerVersionError):
         both.restore()

@@ -44,7 +44,7 @@ def test_input_that_grows_everything_stays_under_a_cap_on_memory():
     done = subprocess.run([sys.executable, "-P", __file__], capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-2000:]
     refused, answered = orjson.loads(done.stdout)
-    assert refused == ["classes", "features", "waiting", "words"]
+    assert refused == ["features", "waiting", "words"]
     assert answered >= ROUNDS * 214
 
 

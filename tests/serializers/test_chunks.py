@@ -29,7 +29,11 @@ def plain(piece):
 
 def test_the_golden_chunk_is_what_is_written_and_the_golden_piece_is_what_it_holds():
     removed = {"noise": 2, "outliers": 1, "weak_ranges": 3, "random": 23}
-    assert dump_chunk(Chunk(41, [HOT], {"ok": 30, "fault": 1}, removed, [COOL])) == golden("chunk-1.json")
+    written = dump_chunk(Chunk(41, [HOT], {"ok": 30, "fault": 1}, removed, [COOL], (5, 36), {"ok": [2]}))
+    assert orjson.loads(written) == orjson.loads(golden("chunk-1.json")) | {
+        "counted": [5, 36],
+        "retracted": {"ok": [2]},
+    }
     rows = [array.tolist() for array in encode([HOT.features, COOL.features])]
     expected = [*rows, [7, 9], [1, 0], [False, True]], {"ok": 30, "fault": 1}
     assert plain(load_chunk(golden("chunk-1.json"))) == plain(load_piece(golden("trainer-piece-1.bin"))) == expected
@@ -57,6 +61,9 @@ def test_any_records_survive_a_chunk_and_the_trainers_state(seed):
         {"version": "1"},
         {"rows": [], "held_out": []},
         {"rows": 3},
+        {"counted": [1]},
+        {"retracted": {"ok": [-1]}},
+        {"retracted": [1]},
         {"rows": ["row"]},
         {"rows": [{"features": [], "label": "ok", "serial": 0}]},
         {"rows": [{"features": {"n" * 300: 1}, "label": "ok", "serial": 0}]},

@@ -80,7 +80,7 @@ class Audit(threading.Thread):
         return found
 
     def check_iusds(self, examples):
-        passed = sum(FleetLearner(LearningOptions()).learn(examples))
+        passed = sum(bool(receipt.learned) for receipt in FleetLearner(LearningOptions()).learn(examples))
 
         def settled():
             chunks, rows = [json.loads(m.value()) for m in self.site.read("training")], self.rows("iusds-state")

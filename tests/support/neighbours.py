@@ -28,6 +28,7 @@ class Neighbours:
         self.options = LearningOptions(**settings)
         self.partition_model, self.learner = PartitionModel(self.options, 0), FleetLearner(self.options)
         self.slots, self.examples, self.peers, self.trained = {}, [], {}, {}
+        self.sent = []
 
     def slot(self, device):
         if device not in self.slots:
@@ -35,20 +36,16 @@ class Neighbours:
         return self.slots[device]
 
     def send(self, records):
-        """One batch. Returns each record's label, probabilities and model."""
-        slots, features, labels, predicted, labelled = [], [], [], [], []
+        """One batch. Returns each record's label, probabilities and model. Records are numbered from 1."""
+        devices, features, labels, predicted = [], [], [], []
         for device, record, label in records:
-            predicted.append(len(slots))
+            predicted.append(len(devices))
             if label is not None:
-                self.partition_model.admit(device, label)
-                labels.append(LabelEvent(len(slots) + 1, label, len(slots)))
-                labelled.append((device, record, label))
-            slots += [self.slot(device)] * (1 + (label is not None))
+                labels.append(LabelEvent(len(devices) + 1, len(self.sent) + len(predicted), label, None, len(devices)))
+            devices += [device] * (1 + (label is not None))
             features += [record] * (1 + (label is not None))
-        outcome = self.partition_model.step(np.array(slots, np.int32), encode(features), features, labels)
-        self.examples += [
-            Example(*example, context) for example, context in zip(labelled, outcome.training_contexts, strict=True)
-        ]
+        outcome = self._step(devices, features, labels)
+        self.sent += [(devices[event], features[event], outcome.meta_features[event].tobytes()) for event in predicted]
         names = [*outcome.classes, None]
         return [
             (
@@ -58,6 +55,20 @@ class Neighbours:
             )
             for event in predicted
         ]
+
+    def relabel(self, changes, windowed=True):
+        """One batch of (record's number, label, previous label)."""
+        sent = [self.sent[number - 1] for number, *_ in changes]
+        labels = [LabelEvent(event, *change, sent[event][2], windowed) for event, change in enumerate(changes)]
+        return self._step([device for device, *_ in sent], [features for _, features, _ in sent], labels)
+
+    def _step(self, devices, features, labels):
+        slots = np.array([self.slot(device) for device in devices], np.int32)
+        outcome = self.partition_model.step(slots, encode(features), features, labels)
+        found = zip(labels, outcome.labels, outcome.training_contexts, outcome.previous, strict=True)
+        for (event, record, *_), label, context, previous in found:
+            self.examples.append(Example(devices[event], features[event], label, context, record, previous))
+        return outcome
 
     def predict(self, features, device="pump-0"):
         return self.send([(device, features, None)])[0]
