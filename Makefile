@@ -31,6 +31,7 @@ lint: .venv/.installed-dev ## ruff, pyright and import-linter
 
 fuzz: .venv/.installed-fuzz ## fuzz the decoders
 	$(BIN)/python tests/fuzz/run.py $(ARGS)
+	$(BIN)/python tests/fuzz/run_inputs.py $(ARGS)
 
 bench: .venv/.installed build/peers/.installed ## speed, beside other stream stacks
 	$(BIN)/python benchmarks/speed.py --peers-python build/peers/bin/python $(ARGS)

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 
 from ..errors import RefusedError, quoted
 
-MAX_TIME_CHARACTERS = 100
+MAX_TIME_CHARACTERS, MAX_TIME_FROM_EPOCH_MS = 100, 3 * 10**14  # That is past the year 9999.
 DayOrder = Literal["day first", "month first"]
 
 _DAY_MS = 86_400_000
@@ -51,9 +51,11 @@ def read_time_ms(
     """
     try:
         time_ms, whole_day = _formatted(value, time_format) if time_format else _read(value, order)
+        if abs(time_ms) > MAX_TIME_FROM_EPOCH_MS or type(time_ms) is not int:
+            raise ValueError
     except _UnclearError as unclear:
         raise RefusedError("time", f"{field} {quoted(str(value))} {unclear}") from None
-    except (ValueError, OverflowError, TypeError, KeyError, OSError):
+    except (ValueError, ArithmeticError, TypeError, KeyError, OSError):
         advice = "does not fit --time-format" if time_format else "is not a time that is known; give its --time-format"
         raise RefusedError("time", f"{field} {quoted(str(value))} {advice}") from None
     return time_ms + (_DAY_MS - 1 if end_of_day and whole_day else 0)

@@ -67,6 +67,8 @@ def test_digits_that_are_no_date_are_an_epoch():
         (638_366_080_000_000_000, ".NET ticks"),
         *((value, "not a time") for value in ("Tuesday", "15:06", "Nov 26", "2023-11", "", "31/31/2024", "x" * 999)),
         *((value, "not a time") for value in (True, None, {}, [1], float("nan"), float("inf"), 10**400, ["a"] * 3)),
+        ([2026, 3, 3, 0, 0, 0, 10**30], "not a time"),
+        ("1 Mar 2026 08:" + "9" * 40, "not a time"),
     ],
     ids=lambda value: str(value)[:30],
 )
