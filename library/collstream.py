@@ -14,7 +14,7 @@ from .options import learning_options
 from .paper.bayes import NaiveBayes
 from .paper.classifier import Classifier, most_likely
 from .paper.members import Learner, Member, Model
-from .paper.records import Label, Observation, Record, observe
+from .paper.records import Label, Observation, Record, as_label, as_record, observe
 from .paper.regions import Discretizer
 from .paper.window import Window
 
@@ -76,6 +76,8 @@ class CollStream(Classifier):
         grid: bool = False,
         most_models: int | None = None,
     ) -> None:
+        if not isinstance(pool, Iterable):
+            raise RefusedError("arguments", f"pool is a list or a dict of models, not {type(pool).__name__}")
         if scoring != "published" and (scoring, voters, relevance) != ("soft", 1, "none"):
             raise RefusedError(
                 "arguments", "scoring is published or soft, and only published takes voters or relevance"
@@ -104,8 +106,7 @@ class CollStream(Classifier):
 
     def learn_one(self, x: Record, y: Label) -> None:
         """Score every model on the record, and forget the oldest of a full window (algorithm 4.1)."""
-        if y is None or y != y:
-            raise RefusedError("label", "the label is missing")
+        x, y = as_record(x), as_label(y)
         if y not in self._classes and len(self._classes) == MAX_LABELS:
             raise RefusedError("classes", f"the label {quoted(str(y))} would make more than {MAX_LABELS} classes")
         kept = _Kept(dict(x), y, observe(x))

@@ -64,10 +64,12 @@ class IUSDS:
         `X` is an array, a sparse matrix, a data frame, or a list of rows, of feature dicts or of texts. None, NaN
         and infinities are missing values.
         """
-        if not 1 <= self.ratio < math.inf:
+        if not isinstance(self.ratio, Real) or not 1 <= float(self.ratio) < math.inf:
             raise ValueError(f"ratio must be at least 1, not {self.ratio}")
         if not set(self.cleaning) <= set(CLEANING_STEPS):
             raise ValueError(f"cleaning must be a list of steps among {CLEANING_STEPS}, not {self.cleaning!r}")
+        if not hasattr(X, "shape") and (not hasattr(X, "__len__") or isinstance(X, Mapping | str)):
+            raise ValueError(f"X must be an array, a data frame or a list, not {type(X).__name__}")
         labels = _labels(y)
         if (size := X.shape[0] if hasattr(X, "shape") else len(X)) != len(labels):
             raise ValueError(f"X has {size} rows, but y has {len(labels)}")
@@ -82,7 +84,10 @@ class IUSDS:
             records = ({str(name): _cell(cell, name in codes) for name, cell in row.items()} for row in table)
             yield from of_rows(encode(records), labels)
             return
-        names, (width, columns) = list(getattr(table, "columns", ())), _columns(table)
+        names, (width, columns) = (
+            list(getattr(table, "column_names" if _is_arrow(table) else "columns", ())),
+            _columns(table),
+        )
         codes = self._codes({*names, *range(width)})
         for place, column in columns:
             is_code = place in codes or (bool(names) and names[place] in codes) or column.dtype.name == "category"
@@ -114,7 +119,9 @@ def _labels(y: Any) -> NDArray[np.int32]:
     column = np.asarray(y, object)
     if column.shape[1:] not in ((), (1,)) or not column.ndim:
         raise ValueError(f"y must hold one label for each row, but its shape is {column.shape}")
-    classes, labels = numbered(map(_cell, column.ravel()))
+    if any(isinstance(label, list | dict) for label in column.ravel()):
+        raise ValueError("y must hold one label for each row, not a list or a dict")
+    classes, labels = numbered(str(cell) if type(cell) is list else cell for cell in map(_cell, column.ravel()))
     if None in classes:
         raise ValueError(f"y has a missing label, in row {np.argmax(labels == classes.index(None))}")
     return labels
@@ -126,6 +133,8 @@ def _columns(table: Any) -> tuple[int, Iterable[tuple[int, Any]]]:
         table = table.tocsc()
         fullest = np.argsort(-np.diff(table.indptr), kind="stable")[:MAX_NAMES].tolist()
         return table.shape[1], ((place, table[:, [place]].toarray().ravel()) for place in sorted(fullest))
+    if _is_arrow(table):
+        return table.shape[1], enumerate(np.array(column.to_pylist(), object) for column in table.columns)
     if hasattr(table, "iloc") and table.ndim == 2:
         return table.shape[1], enumerate(column for _, column in table.items())
     array = np.asarray(table, None if hasattr(table, "shape") else object)
@@ -165,4 +174,8 @@ def _take(rows: Any, places: NDArray[np.int64]) -> Any:
         return [rows[place] for place in places]
     if hasattr(rows, "tocsr"):
         return rows.tocsr()[places].asformat(rows.format)
-    return getattr(rows, "iloc", rows)[places]
+    return rows.take(places) if _is_arrow(rows) else getattr(rows, "iloc", rows)[places]
+
+
+def _is_arrow(data: Any) -> bool:
+    return type(data).__module__.startswith("pyarrow")

@@ -92,6 +92,8 @@ def _read(value: Any, order: DayOrder | None) -> tuple[int, bool]:
                 return _to_ms(datetime.fromisoformat(text)), len(text) <= len("2026-03-03")
             except ValueError:
                 return _spelled(text, order)
+        if text.isdigit() and text[0] == "0" and len(text) in (6, 8):  # No epoch starts so.
+            raise _UnclearError("may have the day, the month or the year first; give its --time-format")
         value = int(text) if text.isdigit() else float(text)
     if type(value) in (int, float):
         return _number(value)

@@ -101,7 +101,10 @@ class GridTable(Table):
 
     def _holds_units(self, written: Sequence[Any], numeric: list[int]) -> bool:
         forms = {cells.form_of(str(written[place]))[0] for place in numeric}
-        return forms - {"missing"} == {"text"} and (self.label is None or not str(written[self.label]).strip())
+        label, device = (at is not None and bool(str(written[at]).strip()) for at in (self.label, self.device))
+        if forms == {"missing"}:  # Dashes, for numbers that have no unit.
+            return self.device is not None and not (label or device)
+        return forms - {"missing"} == {"text"} and not label
 
 
 def find_header(lines: Iterator[Line], options: FileOptions) -> Line | None:

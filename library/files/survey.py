@@ -16,8 +16,16 @@ from .lines import FileError
 
 _MAX_SPELLINGS, _MAX_SPELLING_CHARACTERS = 2000, 64
 _PADDED, _ENDS_IN_ZERO = re.compile(r"\s*0\d+\s*"), re.compile(r"\d+\.[1-9]0")
-_DAY = r"(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
-_DIGIT_DAY, _DIGIT_HOUR = re.compile(_DAY), re.compile(_DAY + r"([01]\d|2[0-3])")
+_MONTH, _DAY, _YEAR = "(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])", r"(19|20)\d\d"
+_DIGIT_DAY = re.compile(_YEAR + _MONTH + _DAY)
+# Dates in digits that would pass for epoch seconds. A whole column of them is no accident.
+_DIGIT_DATES = {
+    "%Y%m%d%H": re.compile(_YEAR + _MONTH + _DAY + r"([01]\d|2[0-3])"),
+    "%y%m%d": re.compile(r"\d\d" + _MONTH + _DAY),
+    "%Y%m": re.compile(_YEAR + _MONTH),
+    "%d%m%Y": re.compile(r"([0-2]?\d|3[01])" + _MONTH + _YEAR),
+    "%m%d%Y": re.compile(r"(0?\d|1[0-2])" + _DAY + _YEAR),
+}
 _NUMBER = re.compile(r"\d+([.,]\d+)?")
 _SPREADSHEET_DAYS = range(36_526, 51_136)  # The years 2000 to 2039.
 
@@ -103,14 +111,14 @@ class TimeSurvey:
         self._path, self._format = path, time_format
         self._orders: dict[DayOrder, tuple[int, str]] = {}
         self._first: tuple[int, str] | None = None
-        self._all_hours = True
+        self._digit_formats = list(_DIGIT_DATES)  # Those that fit every time so far.
         self.has_clock = False  # Whether any has a time of day, in a typed source.
 
     def add(self, lines: Sequence[int], cells: Sequence[Any]) -> None:
         for text, line in dict(zip(map(written, reversed(cells)), reversed(lines), strict=True)).items():
             if text := text.strip():
                 self._first = min(self._first or (line, text), (line, text))
-                self._all_hours = self._all_hours and bool(_DIGIT_HOUR.fullmatch(text))
+                self._digit_formats = [form for form in self._digit_formats if _DIGIT_DATES[form].fullmatch(text)]
                 self.has_clock |= ":" in text
                 if order := day_order(text):
                     self._orders.setdefault(order, (line, text))
@@ -123,8 +131,9 @@ class TimeSurvey:
         if len(self._orders) > 1:
             (_, one), (line, other) = sorted(self._orders.values())
             raise FileError(self._path, line, f"{quoted(other)} and {quoted(one)} put the day in different places")
-        if self._all_hours:
-            raise FileError(self._path, line, f"the time {quoted(text)} may be an hour, as in %Y%m%d%H; {advice}")
+        if self._digit_formats and not _DIGIT_DAY.fullmatch(text):
+            cause = f"the time {quoted(text)} may be seconds, or a date as in {self._digit_formats[0]}"
+            raise FileError(self._path, line, f"{cause}; {advice}")
         if _NUMBER.fullmatch(text):
             if len(text) < 20 and int(float(text.replace(",", "."))) in _SPREADSHEET_DAYS:
                 cause = f"the time {quoted(text)} may be a spreadsheet's day number; save it as a date"

@@ -25,6 +25,18 @@ def as_record(x: Any) -> Record:
     raise RefusedError("features", f"a record is a dict of features, not {type(x).__name__}")
 
 
+def as_label(y: Any) -> Label:
+    """Any value that can be hashed and is not missing. That of an Arrow scalar is taken out of it."""
+    y = y.as_py() if hasattr(y, "as_py") else y
+    try:
+        hash(y)
+    except TypeError:
+        raise RefusedError("label", f"a label is a single value, not {type(y).__name__}") from None
+    if y is None or type(y).__name__ == "NAType" or y != y:
+        raise RefusedError("label", "the label is missing")
+    return y
+
+
 class Observation(NamedTuple):
     """Each word of a text, and each tag of a list, is a feature of its own: `name:word`, present or absent."""
 

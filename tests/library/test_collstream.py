@@ -3,6 +3,7 @@ import datetime
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from river import datasets, evaluate, linear_model, metrics, naive_bayes, preprocessing, tree
 
@@ -186,3 +187,9 @@ def test_a_refused_label_changes_nothing():
         with pytest.raises(CollstreamError, match=named):
             device.learn_one({"c": "d"}, label)
     assert list(device.regions()) == ["a = b"]
+
+
+@pytest.mark.parametrize(("x", "y"), [(None, "ok"), ([1, 2], "ok"), ({}, ["ok"]), ({}, pd.NA)])
+def test_what_is_no_record_or_label_gets_a_message(x, y):
+    with pytest.raises(CollstreamError):
+        CollStream().learn_one(x, y)

@@ -6,6 +6,7 @@ from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from imblearn.pipeline import make_pipeline
 from scipy import sparse
@@ -131,3 +132,17 @@ def test_it_needs_neither_scikit_learn_nor_pandas():
     blocked = "import sys; sys.modules.update(sklearn=None, pandas=None, imblearn=None); from collstream import IUSDS; "
     program = blocked + "print(len(IUSDS().fit_resample([[n] for n in range(99)], [0] * 90 + [1] * 9)[0]))"
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "29\n"
+
+
+def test_an_arrow_table_is_sampled_like_a_data_frame():
+    columns = {"heat": [n / 7 for n in range(200)], "mode": ["a", "b"] * 100}
+    labels = [int(n >= 180) for n in range(200)]
+    kept, kept_labels = IUSDS().fit_resample(pa.table(columns), pa.array(labels))
+    expected, expected_labels = IUSDS().fit_resample(pd.DataFrame(columns), labels)
+    assert (kept.to_pydict(), kept_labels.to_pylist()) == (expected.to_dict("list"), expected_labels)
+
+
+@pytest.mark.parametrize(("rows", "labels"), [(None, [0, 1]), (iter([[1], [2]]), [0, 1]), ([[1], [2]], [{}, {}])])
+def test_what_is_no_table_gets_a_message(rows, labels):
+    with pytest.raises(ValueError, match="must"):
+        IUSDS().fit_resample(rows, labels)

@@ -62,6 +62,7 @@ def test_digits_that_are_no_date_are_an_epoch():
     [
         ("01/02/2024", "the day or the month first"),
         ("01-02-2024 10:00", "the day or the month first"),
+        ("03022026", "the month or the year first"),
         ("26/11/23", "a year of two digits"),
         ("2023-11-26 15:06:40 CST", "zone CST"),
         (638_366_080_000_000_000, ".NET ticks"),

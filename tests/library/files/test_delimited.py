@@ -109,6 +109,7 @@ def test_gzip_and_encodings(read):
         ("x;label\n5;a\n1,234;b\n", "line 3: '1,234' in column 'x' may have decimals or thousands; give --decimal"),
         (CLEAN + "Total,-1258.75,16203,,,\n", "line 5: this looks like a row of totals"),
         (CLEAN.replace("label\n", "label\n,°C,pcs,,,\n"), "line 2: this looks like a row of units"),
+        (CLEAN.replace("label\n", "label\n,-,-,,,\n"), "line 2: this looks like a row of units"),
         (CLEAN.encode("cp1252"), "line 2: not UTF-8 text; give its --encoding"),
         (b"x,label\n" + b"1,a\n" * 9000 + b"1,\xe9\n", "line 9002: not UTF-8"),
         ("x,label\n" + "1" * (8 << 20) + ",a\n", "line 2: a line is over"),
@@ -176,7 +177,9 @@ def test_other_times_need_their_format(read):
     assert records(read(content, time="at", time_format="%d/%m/%Y"))[0].time_ms == 1_706_745_600_000
     for cell, options, message in [
         ("01/02/2024", {}, "line 2: .* give its --time-format"),
-        ("2024020113", {}, "line 2: .* may be an hour"),
+        ("2024020113", {}, "line 2: .* a date as in %Y%m%d%H"),
+        ("260303", {}, "line 2: .* a date as in %y%m%d"),
+        ("03032026", {}, "line 2: .* a date as in %d%m%Y"),
         ("31/01/2024,1,a\n01/31/2024", {}, "line 3: .* put the day in different places"),
         ("01/02/2024", {"time_format": "%H:%M"}, "line 2: .* does not fit"),
         ("45323.5", {}, "line 2: .* spreadsheet's day number"),
