@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime
 from decimal import Decimal
 
 import pytest
-from confluent_kafka.schema_registry import Schema, SchemaReference, header_schema_id_serializer
+from confluent_kafka.schema_registry import Schema, SchemaReference
 from confluent_kafka.schema_registry.avro import AvroSerializer
 from confluent_kafka.schema_registry.protobuf import ProtobufSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
@@ -51,11 +51,8 @@ def record(name="Reading", **fields):
     return {"type": "record", "name": name, "fields": [{"name": n, "type": kind} for n, kind in fields.items()]}
 
 
-def avro(registry, schema, value, part=MessageField.VALUE, headers=None):
-    """With `headers`, the schema's id goes there."""
-    config = {} if headers is None else {"schema.id.serializer": header_schema_id_serializer}
-    serializer = AvroSerializer(registry.client, json.dumps(schema), conf=config)
-    return serializer(value, SerializationContext(uuid.uuid4().hex, part, headers))
+def avro(registry, schema, value, part=MessageField.VALUE):
+    return AvroSerializer(registry.client, json.dumps(schema))(value, SerializationContext(uuid.uuid4().hex, part))
 
 
 def framed(registry, kind, text, *references, subject=None):
@@ -196,9 +193,10 @@ def test_a_worker_waits_for_the_registry_and_loses_nothing(registry, gateway, si
     site.settings |= {"label_topics": site.create_topic("findings"), "early_label_seconds": 1}
     old, new, producer = record(id="long", heat="double"), record(id="long", heat="double", load="int"), site.producer()
     for number in range(30):
-        headers = [] if number % 3 == 0 else None
-        key = avro(registry, "string", "P-7", MessageField.KEY, headers)
-        value = avro(registry, new if number > 10 else old, {"id": number, "heat": 1.0, "load": 2}, headers=headers)
+        key, headers = avro(registry, "string", "P-7", MessageField.KEY), {}
+        value = avro(registry, new if number > 10 else old, {"id": number, "heat": 1.0, "load": 2})
+        if number % 3 == 0:  # Moved by hand: Confluent's serializer puts only GUIDs there, and this registry has none.
+            key, value, headers = key[5:], value[5:], {"__key_schema_id": key[:5], "__value_schema_id": value[:5]}
         producer.produce(site.topic("readings"), value, key, headers=headers)
     producer.produce(site.topic("readings"), unknown := b"\0\0\1\0\0junk", b"P-7")
     assert producer.flush(60) == 0
