@@ -4,7 +4,7 @@ import contextlib
 import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
@@ -20,16 +20,21 @@ _MAX_NAMES_SHOWN = 12
 _NOT_FEATURES = {"device", "id", "label", "time", "from", "to", "start", "end"}
 
 
+class _Sheet(NamedTuple):
+    cells: Any
+    merged: list[tuple[tuple[int, int], tuple[int, int]]]  # The row and column of two corners.
+
+
 class SheetTable(GridTable):
     typed = True
 
-    def __init__(self, path: Path, sheet: Any, header: Line, options: FileOptions) -> None:
+    def __init__(self, path: Path, sheet: _Sheet, header: Line, options: FileOptions) -> None:
         self._sheet, self._last_number = sheet, 0
         super().__init__(path, header, options)
 
     @property
     def share_read(self) -> float:
-        return self._last_number / (self._sheet.total_height + 1)
+        return self._last_number / (self._sheet.cells.total_height + 1)
 
     def _lines(self) -> Iterator[Line]:
         for line in _lines(self._sheet):
@@ -44,9 +49,7 @@ def read_sheet(path: Path, options: FileOptions) -> SheetTable:
         names = [sheet.name for sheet in book.sheets_metadata if (sheet.typ, sheet.visible) == visible]
         if options.sheet and not (names := [n for n in book.sheet_names if folded(n) == folded(options.sheet)]):
             raise FileError(path, None, f"no sheet {quoted(options.sheet)} among {_listed(book.sheet_names)}")
-        headers = {
-            name: find_header(_lines(book.get_sheet_by_name(name, load_merged_cells=True)), options) for name in names
-        }
+        headers = {name: find_header(_lines(_load(book, name, path)), options) for name in names}
         likeness = {name: _likeness(header, options) for name, header in headers.items() if header}
         if not likeness:
             raise FileError(path, None, "the file is empty")
@@ -54,7 +57,7 @@ def read_sheet(path: Path, options: FileOptions) -> SheetTable:
         if others:
             flag = "--labels-sheet" if options.only_labels else "--sheet"
             raise FileError(path, None, f"the sheets {_listed([name, *others])} are alike; choose one with {flag}")
-        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+        sheet = _load(book, name, path)
     table = SheetTable(path, sheet, headers[name] or Line(0, "", []), options)
     if len(likeness) > 1:
         table.notes.append(f"only the sheet {quoted(name)} is read")
@@ -69,6 +72,12 @@ def _open(path: Path) -> CalamineWorkbook:
                 raise FileError(path, None, f"it unpacks to over {MAX_WORKBOOK_BYTES:,} bytes; save it as CSV")
     with path.open("rb") as file:  # By its content: many a `.xls` is a newer workbook.
         return CalamineWorkbook.from_filelike(file)
+
+
+def _load(book: CalamineWorkbook, name: str, path: Path) -> _Sheet:
+    knows_merged = path.suffix.lower() != ".ods"  # calamine does not read those of OpenDocument.
+    cells = book.get_sheet_by_name(name, load_merged_cells=knows_merged)
+    return _Sheet(cells, (knows_merged and cells.merged_cell_ranges) or [])
 
 
 @contextlib.contextmanager
@@ -92,12 +101,12 @@ def _likeness(header: Line, options: FileOptions) -> tuple[int, ...]:
     return holds_records, device + (label != options.labels_apart)
 
 
-def _lines(sheet: Any) -> Iterator[Line]:
+def _lines(loaded: _Sheet) -> Iterator[Line]:
     """A cell that is merged with those below it, such as a device's name, fills them."""
-    if sheet.start is None:
+    if (sheet := loaded.cells).start is None:
         return
     left, filled, merged = sheet.start[1], dict[int, tuple[int, Any]](), dict[int, list[tuple[int, int]]]()
-    for (top, column), (bottom, _) in sheet.merged_cell_ranges or ():
+    for (top, column), (bottom, _) in loaded.merged:
         if bottom > top and 0 <= column - left < sheet.width:
             merged.setdefault(top, []).append((column - left, bottom))
     for place, values in enumerate(sheet.iter_rows()):

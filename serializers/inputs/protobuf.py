@@ -22,7 +22,7 @@ _IMPORT = re.compile(r"""(?:^|;)\s*import\s+(?:public\s+|weak\s+)?["']([^"'\n]+)
 _BUILT_IN = {
     "google/protobuf/": "google.protobuf.",
     "google/type/": "google.type.",
-    "confluent/type/": "confluent_kafka.schema_registry.confluent.types.",
+    "confluent/type/": "confluent_kafka.schema_registry.confluent.type.",
     "confluent/types/": "confluent_kafka.schema_registry.confluent.types.",
     "confluent/": "confluent_kafka.schema_registry.confluent.",
 }

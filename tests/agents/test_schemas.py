@@ -15,6 +15,8 @@ from google.protobuf import api_pb2, type_pb2
 
 from collstream.errors import CollstreamError, RefusedError, UnavailableError
 from collstream.pipeline.stages.router import Router
+from collstream.serializers.inputs import schemas
+from collstream.serializers.inputs.protobuf import ProtobufReader
 from collstream.serializers.inputs.reader import Decoding, Reader, Received
 from collstream.serializers.layout import Layout
 from collstream.serializers.packets import Source
@@ -135,6 +137,13 @@ def test_protobuf_from_its_source_as_java_registers_it(registry):
         "load": 0,
         "extra": {"k": 1},
     }
+
+
+def test_the_protobuf_files_that_confluents_registry_takes_as_given():
+    source = """syntax = "proto3"; import "confluent/meta.proto"; import "confluent/type/decimal.proto";
+        message Bill { confluent.type.Decimal cost = 1 [(confluent.field_meta) = {doc: "in euros"}]; }"""
+    payload = bytes.fromhex("00 0a05 0a017d 1802")
+    assert ProtobufReader(schemas.Schema("PROTOBUF", source)).read(payload) == {"cost": 1.25}
 
 
 def test_json_schema(registry):

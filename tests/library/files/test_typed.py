@@ -61,6 +61,11 @@ def test_a_workbook(tmp_path, sheets):
     assert records(read_table(workbook(tmp_path, **sheets), TIMED)) == RECORDS
 
 
+def test_an_opendocument_spreadsheet(tmp_path):
+    pd.DataFrame(COLUMNS).assign(took=[120, 1]).to_excel(path := tmp_path / "a.ods", index=False)
+    assert records(read_table(path, TIMED)) == RECORDS
+
+
 def test_sheets_that_are_alike_need_choosing(tmp_path):
     path = workbook(tmp_path, March=ROWS, April=ROWS[:2])
     with pytest.raises(CollstreamError, match="'March', 'April' are alike; choose one with --sheet"):
