@@ -106,7 +106,7 @@ class Router:
             try:
                 parts = split(Received(source.topic, key, value, own))
             except RefusedError as refusal:
-                refusals.append((Origin(source.topic, source.partition, offset, key, value), refusal))
+                refusals.append((Origin(source.topic, source.partition, offset, key, value), refusal, own))
                 continue
             for part in parts:
                 groups[partition_of(part.device, self._partitions)].append(len(rows))

@@ -16,7 +16,7 @@ from ..values import plain
 from .schemas import MAX_SCHEMAS, Schema, Schemas
 
 Headers = Sequence[tuple[str, Any]] | None
-KEY_HEADER, VALUE_HEADER = "__key_schema_id", "__value_schema_id"
+SCHEMA_HEADERS = KEY_HEADER, VALUE_HEADER = "__key_schema_id", "__value_schema_id"
 MAGIC_BYTES = frozenset((b"\0", b"\1"))
 _MAX_KNOWN_KEYS, _MAX_KNOWN_KEY_BYTES = 100_000, 300
 _NAME_BYTES = (5, 17)

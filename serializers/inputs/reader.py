@@ -95,6 +95,10 @@ class Reader:
     def split(self, received: Received) -> list[Part]:
         _, key, original, _ = received
         value = self._decoded(received)
+        if received.headers and self._decoder:  # A packet has no headers, so a schema's id moves to the front.
+            key = key and (_header(received.headers, KEY_HEADER) or b"") + key
+            if original is not None and (header := _header(received.headers, VALUE_HEADER)):
+                original = header + original
         if value is None or (value[:1] == b"{" and len(value) <= MAX_MESSAGE_BYTES and not self._rewrites):
             device = self.parser.device_of(None, value) if self._layout.device_field else self.keyed_device(received)
             return [Part(device, value, key, -1, None if value is original else original)]

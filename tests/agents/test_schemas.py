@@ -207,7 +207,7 @@ def test_a_worker_waits_for_the_registry_and_loses_nothing(registry, gateway, si
         if number % 3 == 0:  # Moved by hand: Confluent's serializer puts only GUIDs there, and this registry has none.
             key, value, headers = key[5:], value[5:], {"__key_schema_id": key[:5], "__value_schema_id": value[:5]}
         producer.produce(site.topic("readings"), value, key, headers=headers)
-    producer.produce(site.topic("readings"), unknown := b"\0\0\1\0\0junk", b"P-7")
+    producer.produce(site.topic("readings"), unknown := b"junk", b"P-7", headers={"__value_schema_id": b"\0\0\1\0\0"})
     assert producer.flush(60) == 0
     findings = [avro(registry, record(id="long", label="string"), {"id": id_, "label": "worn"}) for id_ in (5, 999)]
     site.send([("P-7", value) for value in findings], "findings")
@@ -221,6 +221,7 @@ def test_a_worker_waits_for_the_registry_and_loses_nothing(registry, gateway, si
     gateway.open()
     wait_for("the rest", lambda: site.counts() == {"P-7": (30, 1), "P-8": (1, 0)}, every=1)
     wait_for("the dead letters", lambda: len(site.read("dead-letters")) == 2, every=1)
-    assert {letter.value() for letter in site.read("dead-letters")} == {unknown, findings[1]}
+    letters = {letter.value(): dict(letter.headers()).get("__value_schema_id") for letter in site.read("dead-letters")}
+    assert letters == {unknown: b"\0\0\1\0\0", findings[1]: None}
     assert "Devices: 2. P-7 (32)" in site.run("doctor").stdout
     assert PASSWORD not in worker.log.read_text()
