@@ -24,7 +24,13 @@ _REFUSALS = (
 
 CATALOGUE = {
     "records_total": Metric("Records answered."),
+    "records_repeated_total": Metric("Of those, the copies of a record that still waits."),
     "labels_total": Metric("Labels joined to a record and learned."),
+    "labels_changed_total": Metric("Records whose label a later one changed.", {"change": ("corrected", "withdrawn")}),
+    "labels_ignored_total": Metric(
+        "Labels that changed nothing: their record had that label, or a later one.",
+        {"reason": ("repeated", "outdated")},
+    ),
     "answers_total": Metric(
         "Answers, by the model with the most weight. The fleet's go by name, as `fleet:forest`.",
         {"model": ("none", "own", "peer")},
@@ -32,14 +38,17 @@ CATALOGUE = {
     "scored_total": Metric(
         "Answers that met their label, by the true class.", {"class": (), "outcome": ("right", "wrong")}
     ),
+    "scores_withdrawn_total": Metric(
+        "Those to subtract, because the label was later changed.", {"class": (), "outcome": ("right", "wrong")}
+    ),
     "accuracy": Metric("Share of this worker's recently scored answers that were right."),
     "balanced_accuracy": Metric("Mean of this worker's recalls."),
     "recall": Metric("Share of a class's recently scored records that were answered with it.", {"class": ()}),
     "classes": Metric("Classes seen.", combine=max),
     "drift_flags_total": Metric("Times that a device was flagged as drifting."),
     "dead_letters_total": Metric("Messages refused.", {"reason": _REFUSALS}),
-    "waiting_records": Metric("Records that wait for a label."),
-    "waiting_labels": Metric("Labels that wait for their record."),
+    "waiting_records": Metric("Records that wait for a label, or for its correction."),
+    "waiting_labels": Metric("Labels that wait for their record, and open spans."),
     "records_expired_total": Metric("Records whose wait ended with no label."),
     "waiting_dropped_total": Metric("Records that stopped waiting early, because too many were waiting."),
     "records_lost_total": Metric("Messages that retention deleted before they were read."),

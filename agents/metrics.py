@@ -33,13 +33,14 @@ class RecentShare:
         self._readings: deque[tuple[float, float]] = deque([(0, 0)])
 
     def read(self, right: float, scored: float) -> float:
-        """Take the running totals, of which `scored` is above zero."""
+        """Take the running totals, of which `scored` is above zero. Corrections can lower them."""
         readings = self._readings
-        if scored > readings[-1][1]:
-            readings.append((right, scored))
+        while readings and readings[-1][1] >= scored:
+            readings.pop()
+        readings += [(right, scored)] if readings else [(0, 0), (right, scored)]
         while scored - readings[1][1] >= self._size:
             readings.popleft()
-        return (right - readings[0][0]) / (scored - readings[0][1])
+        return min(max((right - readings[0][0]) / (scored - readings[0][1]), 0), 1)
 
 
 class Metrics(Collector):
@@ -57,7 +58,7 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         # A copy, because other threads count too.
         found = self._combine([*dict(self._counters).items(), *self._gauges(), *_process_gauges()])
-        found |= self._scores(found["scored_total"])
+        found |= self._scores(found["scored_total"], found["scores_withdrawn_total"])
         for name, metric in CATALOGUE.items():
             counter = name.endswith("_total")
             kind = CounterMetricFamily if counter else GaugeMetricFamily
@@ -83,16 +84,16 @@ class Metrics(Collector):
             self._classes.add(label)
         return label if label in self._classes else OTHER_CLASSES
 
-    def _scores(self, counts: Series) -> dict[str, Series]:
+    def _scores(self, counts: Series, withdrawn: Series) -> dict[str, Series]:
         right, scored = Counter(), Counter()
-        for (label, outcome), count in counts.items():
-            scored[label] += int(count)
-            right[label] += int(count) * (outcome == "right")
-        if not scored.total():
+        for label, outcome in counts.keys() | withdrawn.keys():
+            count = int(counts.get((label, outcome), 0) - withdrawn.get((label, outcome), 0))
+            scored[label] += count
+            right[label] += count * (outcome == "right")
+        if not (recalls := {(c,): self._recalls[c].read(right[c], total) for c, total in (+scored).items()}):
             return {}
-        recalls = {(label,): self._recalls[label].read(right[label], total) for label, total in (+scored).items()}
         return {
-            "accuracy": {(): self._accuracy.read(right.total(), scored.total())},
+            "accuracy": {(): self._accuracy.read(right.total(), max(scored.total(), 1))},
             "balanced_accuracy": {(): statistics.fmean(recalls.values())},
             "recall": {**recalls},
         }

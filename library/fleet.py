@@ -68,7 +68,11 @@ class Fleet:
         check_partitions(partitions)
         if not isinstance(lag_records, numbers.Integral) or lag_records < 1:
             raise RefusedError("arguments", f"lag_records is a whole number from 1, not {lag_records!r}")
-        options = Options(learning_options(**settings), join=JoinOptions(most_waiting=partitions * MAX_ASKED))
+        options = Options(
+            learning_options(**settings),
+            join=JoinOptions(most_waiting=2 * partitions * MAX_ASKED),
+            labels_are_final=True,
+        )
         self._start(Driver(options, partitions, lag_records), Ledger(0, [], {}))
 
     def _start(self, driver: Driver, ledger: Ledger) -> None:
@@ -127,7 +131,7 @@ class Fleet:
             for (record, y), id_ in zip(lessons, waiting, strict=True)
         ]
         results, refused = self._send(messages)
-        learned = {offset for offset, _, _ in results.truths}
+        learned = {truth.offset for truth in results.truths}
         lost = [at for at, id_ in enumerate(waiting) if id_ is not None and id_ not in learned and at not in refused]
         for at, (_, given) in enumerate(lessons):
             if at not in refused and (key := self._class_key(given)) not in self._by_key:
@@ -159,7 +163,7 @@ class Fleet:
         fleet = cls.__new__(cls)
         with _path(path).open("rb") as file:
             ledger = read_ledger(file)
-            fleet._start(Driver.load(file), ledger)
+            fleet._start(Driver.load(file, labels_are_final=True), ledger)
         return fleet
 
     def _ask(self, records: list[_Record]) -> list[bytes]:

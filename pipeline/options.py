@@ -31,3 +31,4 @@ class Options:
     learning: LearningOptions = field(default_factory=LearningOptions)
     layout: Layout = field(default_factory=Layout)
     join: JoinOptions = field(default_factory=JoinOptions)
+    labels_are_final: bool = False  # A labelled record stops waiting, since no correction can come.

@@ -28,6 +28,7 @@ from .transactions import Committer, LostError
 log = logging.getLogger(__name__)
 _PASSING = (LostError, DamagedError, UnreachableError)
 _LAST_CHECKPOINT_SECONDS, _MAX_BACKOFF_SECONDS = 10, 10
+_UPGRADE_CHECKPOINT_BYTES = 8 << 20
 
 MakeStage = Callable[..., Stage]  # Takes the partition's number, and then its tables.
 
@@ -149,6 +150,7 @@ class PartitionTask:
         topic_id = context.cluster.topics[tp.topic].id
         known = state.cursor if state.cursor and state.cursor.topic_id == topic_id else None
         offset = known.offset if known else (await asyncio.to_thread(context.admin.first_offsets, [tp]))[tp]
+        await self._upgrade(state, Cursor(topic_id, offset))
         self._input = input = self._app.fetcher.read_from(tp, offset, topic_id)
         last = False
         while not last:
@@ -163,6 +165,15 @@ class PartitionTask:
             await self._checkpoint(state, cursor)
             self._app.note_safe(input, cursor.offset)
         self._input = None
+
+    async def _upgrade(self, state: TaskState, cursor: Cursor) -> None:
+        """Let the stage move an earlier release's rows before it reads, over as many checkpoints as that takes."""
+        while state.stage.upgrading:
+            self._context.producer.send(state.stage.process([]))
+            if state.unsaved_bytes() > _UPGRADE_CHECKPOINT_BYTES:
+                await self._checkpoint(state, cursor)
+                self._app.note_progress(self._tp)
+            await asyncio.sleep(0)
 
     def _seconds_to_turn(self) -> float:
         """Partitions take turns, so that no one pause is long."""

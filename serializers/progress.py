@@ -1,30 +1,34 @@
 """How far a partition has read each source."""
 
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, fields
 
 import numpy as np
 
 from .frames import Format
 from .packets import MAX_TIME_MS
 
-PROGRESS = Format("a partition's progress", b"CSpg", 1)
+PROGRESS = Format("a partition's progress", b"CSpg", 2)
 
 
 @dataclass(slots=True)
 class Position:
+    """A partition's place in one source."""
+
     next_offset: int = 0
     reached_ms: int = 0
     unlabelled_until_ms: int = 0  # When the wait of the source's latest record without a label ends.
+    next_item: int = 0  # Within the message at `next_offset`, if that holds several.
+    label_ms: int = 0  # The latest time of any of its labels.
 
 
-def dump_progress(now_ms: int, sources: list[str], positions: dict[str, Position]) -> bytes:
-    numbers = np.array([astuple(position) for position in positions.values()], np.int64).reshape(-1, 3)
-    return PROGRESS.pack({"now_ms": now_ms, "sources": sources, "known": list(positions)}, positions=numbers)
+def dump_progress(sources: list[str], positions: dict[str, Position]) -> bytes:
+    numbers = np.array([astuple(position) for position in positions.values()], np.int64)
+    texts = {"sources": sources, "known": list(positions)}
+    return PROGRESS.pack(texts, positions=numbers.reshape(-1, len(fields(Position))))
 
 
-def load_progress(data: bytes) -> tuple[int, list[str], dict[str, Position]]:
+def load_progress(data: bytes) -> tuple[list[str], dict[str, Position]]:
     frame = PROGRESS.unpack(data)
-    now_ms, known = frame.field("now_ms", int), frame.texts("known")
-    frame.require(0 <= now_ms <= MAX_TIME_MS, "its clock is out of range")
-    rows = frame.array("positions", np.int64, len(known), 3, least=0).tolist()
-    return now_ms, frame.texts("sources"), {name: Position(*row) for name, row in zip(known, rows, strict=True)}
+    known = frame.texts("known")
+    rows = frame.array("positions", np.int64, len(known), len(fields(Position)), least=0, most=2 * MAX_TIME_MS).tolist()
+    return frame.texts("sources"), {name: Position(*row) for name, row in zip(known, rows, strict=True)}

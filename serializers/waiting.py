@@ -1,182 +1,185 @@
-"""Records and labels that wait: segments of them, and each segment's index."""
+"""Messages that wait in the join, stored in small blocks, and each block's row of the index."""
 
+import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple, Self, cast
 
+import cramjam
 import numpy as np
 import orjson
 from numpy.typing import NDArray
 
 from ..errors import CorruptError
 from .frames import Format
-from .packets import MAX_TIME_MS, sizes_of, split_bytes
 
-SEGMENT = Format("a segment of waiting messages", b"CSwt", 1, compressed=True)
-INDEX = Format("the index of a segment", b"CSix", 1)
-HELD_LABEL = Format("a waiting label", b"CShl", 1)
-SEGMENT_ENTRIES = 256
-_SUMMARY = struct.Struct("<5q?")
+# A label opens a whole block to read one record, and every block costs a row, so this is a compromise.
+BLOCK_ENTRIES = 32
+# Its payload is an LZ4 block after its size. zstd would save a third of the bytes, and take six times as long to open.
+BLOCK = Format("a block of waiting messages", b"CSwb", 1)
+BLOCK_INDEX = Format("the index of a block", b"CSwi", 1)
+FORGOTTEN = Format("a forgotten device", b"CSwf", 1)
 
-# What has been learned about an entry since it came: a label, and a number that its room gives a meaning.
-Note = tuple[str, int]
+# The numbers of an `Entry`, and then where its body and its served bytes are in the block.
+NUMBERS = np.dtype(
+    [
+        ("digest", "<u8"),
+        ("source", "<u4"),
+        ("offset", "<i8"),
+        ("item", "<i4"),
+        ("time_ms", "<i8"),
+        ("event_ms", "<i8"),
+        ("start", "<u4"),
+        ("body_bytes", "<u4"),
+        ("served_bytes", "<u4"),
+    ]
+)
+# A key is 0 where there is no entry, or it has no id.
+INDEX_ROW = np.dtype(
+    [
+        ("earliest_ms", "<i8"),
+        ("latest_ms", "<i8"),
+        ("size_bytes", "<u4"),
+        ("devices", "<u4", BLOCK_ENTRIES),
+        ("ids", "<u4", BLOCK_ENTRIES),
+        ("digests", "<u4", BLOCK_ENTRIES),
+        ("minutes", "<u2", BLOCK_ENTRIES),
+    ]
+)
+_NUMBERS = struct.Struct("<QIqiqqIII")
+_HEAD = struct.Struct("<BI")  # The number of entries, and the size of the JSON that holds their texts.
+_lz4: Any = vars(cramjam)["lz4"]  # Its stubs declare no submodules.
+_TEXT_TYPES = frozenset((str, type(None)))
 
 
-@dataclass(slots=True)
-class Entry:
-    """A record, with its message as `body` and the answer given as `label`; or a label, with a HeldLabel as `body`."""
+class Entry(NamedTuple):
+    """A record as it was served, or a label that waits for its record."""
 
     device: str
     id: str | None
-    body: bytes
+    predicted: str | None  # The class that was answered.
+    body: bytes  # A record's JSON, or a label's bytes.
+    served: bytes | int  # What the models need to learn it as it was predicted. Until then, its row in the batch.
+    digest: int  # Of its device, id, features and time field.
+    source: int  # A hash of its input partition, within which `offset` and `item` give its order.
     offset: int
-    time_ms: int  # Waits run on this: Kafka's timestamp, kept between its source's clock and the present.
-    event_ms: int  # Spans select on this.
-    label: str | None = None
-    memo: bytes | int = b""  # Until its batch is answered, the number of its event.
-    note: Note | None = None
+    item: int
+    time_ms: int  # Waits run on this: Kafka's timestamp, kept between its source's watermark and the present.
+    event_ms: int  # Spans select on this: its time field, or else Kafka's timestamp.
 
 
 @dataclass(slots=True)
-class Segment:
-    """Answered entries, as columns. Few are ever read again, so one becomes an object only when it is asked for."""
+class Entries:
+    """Entries as columns."""
 
-    devices: list[str]
-    ids: list[str | None]
-    labels: list[str | None]
-    numbers: NDArray[np.int64]  # [3, entry]: offsets, times and events.
-    sizes: NDArray[np.int32]  # Of each body, and then of each memo.
-    data: bytes
-    notes: dict[int, Note]
-    _ends: NDArray[np.int64] = field(init=False)
-
-    def __post_init__(self) -> None:
-        self._ends = self.sizes.cumsum(dtype=np.int64)
+    devices: list[str] = field(default_factory=list)
+    ids: list[str | None] = field(default_factory=list)
+    predicted: list[str | None] = field(default_factory=list)
+    bodies: list[bytes] = field(default_factory=list)
+    served: list[bytes | int] = field(default_factory=list)
+    numbers: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, NUMBERS))
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Self:
-        numbers = [e.offset for e in entries], [e.time_ms for e in entries], [e.event_ms for e in entries]
-        parts = [e.body for e in entries] + cast(list[bytes], [e.memo for e in entries])
-        return cls(
-            [e.device for e in entries],
-            [e.id for e in entries],
-            [e.label for e in entries],
-            np.array(numbers, np.int64),
-            np.fromiter(map(len, parts), np.int32, len(parts)),
-            b"".join(parts),
-            {place: e.note for place, e in enumerate(entries) if e.note},
-        )
+        columns = [list(column) for column in itertools.islice(zip(*entries, strict=True), 5)] or [[] for _ in range(5)]
+        return cls(*columns, numbers=np.array([(*entry[5:], 0, 0, 0) for entry in entries], NUMBERS))
 
     def __len__(self) -> int:
-        return len(self.ids)
+        return len(self.devices)
+
+    def __getitem__(self, at: int) -> Entry:
+        texts = self.devices[at], self.ids[at], self.predicted[at]
+        return Entry(*texts, self.bodies[at], self.served[at], *self.numbers.item(at)[:-3])
 
     def __iter__(self) -> Iterator[Entry]:
         return map(self.__getitem__, range(len(self)))
 
-    def __getitem__(self, place: int) -> Entry:
-        device, (offset, time_ms, event_ms) = self.devices[place], self.numbers[:, place].tolist()
-        body, memo, note = self._part(place), self._part(len(self.ids) + place), self.notes.get(place)
-        return Entry(device, self.ids[place], body, offset, time_ms, event_ms, self.labels[place], memo, note)
+    def _lists(self) -> tuple[list, ...]:
+        return self.devices, self.ids, self.predicted, self.bodies, self.served
 
-    def _part(self, number: int) -> bytes:
-        end = self._ends.item(number)
-        return self.data[end - self.sizes.item(number) : end]
+    def part(self, start: int, end: int | None = None) -> "Entries":
+        return Entries(*(column[start:end] for column in self._lists()), numbers=self.numbers[start:end].copy())
 
-    @property
-    def times_ms(self) -> NDArray[np.int64]:
-        return self.numbers[1]
+    def extend(self, more: "Entries") -> None:
+        for column, added in zip(self._lists(), more._lists(), strict=True):
+            column += added
+        self.numbers = np.frombuffer(bytearray().join((self.numbers.data, more.numbers.data)), NUMBERS)
 
 
-class Origin(NamedTuple):
-    """A message as it was received."""
-
-    topic: str
-    partition: int
-    offset: int
-    key: bytes | None
-    value: bytes | None
+BLANK = Entry("", None, None, b"", b"", 0, 0, 0, 0, 0, 0)  # Stands where an entry has been removed.
 
 
-class HeldLabel(NamedTuple):
-    label: str
-    span: tuple[int, int] | None
-    origin: Origin
+def dump_blocks(entries: Entries) -> list[bytes]:
+    """A row for each BLOCK_ENTRIES of the entries, which have all been served."""
+    numbers, parts, rows = entries.numbers, [b""] * (2 * len(entries)), []
+    parts[::2], parts[1::2] = entries.bodies, cast(list[bytes], entries.served)
+    sizes = np.fromiter(map(len, parts), np.int64, len(parts))
+    starts = (sizes.cumsum() - sizes)[::2]
+    numbers["start"] = starts - starts[::BLOCK_ENTRIES].repeat(BLOCK_ENTRIES)[: len(starts)]
+    numbers["body_bytes"], numbers["served_bytes"] = sizes[::2], sizes[1::2]
+    packed = numbers.tobytes()
+    for start in range(0, len(entries), BLOCK_ENTRIES):
+        end = min(start + BLOCK_ENTRIES, len(entries))
+        texts = orjson.dumps((entries.devices[start:end], entries.ids[start:end], entries.predicted[start:end]))
+        head = _HEAD.pack(end - start, len(texts)), texts, packed[start * _NUMBERS.size : end * _NUMBERS.size]
+        rows.append(BLOCK.seal(bytes(_lz4.compress_block(b"".join((*head, *parts[2 * start : 2 * end]))))))
+    return rows
 
 
-@dataclass(slots=True)
-class Summary:
-    """What is kept in memory about a segment, beside its keys."""
+class Block:
+    """An opened block. Most are opened for one entry, so each is decoded and checked only when it is asked for."""
 
-    earliest_ms: int
-    latest_ms: int
-    first_event_ms: int
-    last_event_ms: int
-    stored_bytes: int
-    holds_forgotten: bool = False
-    notes: dict[int, Note] = field(default_factory=dict)
-    live: int = 0
+    __slots__ = ("_count", "_data", "_numbers_at", "_texts")
 
+    def __init__(self, row: bytes) -> None:
+        packed = BLOCK.open(row)
+        try:
+            if int.from_bytes(packed[:4], "little") > BLOCK.most_bytes:
+                raise ValueError("it is too large")
+            self._data = data = bytes(_lz4.decompress_block(packed))
+            self._count, text_bytes = _HEAD.unpack_from(data)
+            self._numbers_at = _HEAD.size + text_bytes
+            devices, ids, predicted = self._texts = orjson.loads(data[_HEAD.size : self._numbers_at])
+        except (TypeError, ValueError, struct.error, vars(cramjam)["DecompressionError"]) as error:
+            raise CorruptError(f"{BLOCK.name} is corrupt: {error}") from None
+        if not (
+            type(devices) is type(ids) is type(predicted) is list
+            and len(devices) == len(ids) == len(predicted) == self._count <= BLOCK_ENTRIES
+            and self._numbers_at + self._count * _NUMBERS.size <= len(data)
+        ):
+            raise CorruptError(f"{BLOCK.name} is corrupt: its parts do not match")
 
-def dump_segment(segment: Segment) -> bytes:
-    notes = [(place, *note) for place, note in segment.notes.items()]
-    fields = {"devices": segment.devices, "ids": segment.ids, "labels": segment.labels, "notes": notes}
-    steps = segment.numbers.copy()
-    steps[:, 1:] -= segment.numbers[:, :-1]
-    return SEGMENT.pack(fields, steps=steps, sizes=segment.sizes, data=np.frombuffer(segment.data, np.uint8))
+    def __getitem__(self, at: int) -> Entry:
+        (devices, ids, predicted), data = self._texts, self._data
+        if at >= self._count or type(devices[at]) is not str or not {type(ids[at]), type(predicted[at])} <= _TEXT_TYPES:
+            raise CorruptError(f"{BLOCK.name} is corrupt: it has no entry {at}")
+        *numbers, start, body_bytes, served_bytes = _NUMBERS.unpack_from(data, self._numbers_at + at * _NUMBERS.size)
+        start += self._numbers_at + self._count * _NUMBERS.size
+        body, served = data[start : start + body_bytes], data[start + body_bytes : start + body_bytes + served_bytes]
+        return Entry(devices[at], ids[at], predicted[at], body, served, *numbers)
 
-
-def load_segment(row: bytes) -> Segment:
-    frame = SEGMENT.unpack(row)
-    devices, ids, labels = frame.texts("devices"), frame.field("ids", list), frame.field("labels", list)
-    count, data = len(devices), frame.array("data", np.uint8, None).tobytes()
-    sizes = frame.array("sizes", np.int32, 2 * count, least=0)
-    fits = len(ids) == len(labels) == count <= SEGMENT_ENTRIES and sizes.sum() == len(data)
-    frame.require(fits and {*map(type, ids + labels)} <= {str, type(None)}, "its parts do not match")
-    numbers = frame.array("steps", np.int64, 3, count).cumsum(axis=1)
-    return Segment(devices, ids, labels, numbers, sizes, data, _read_notes(frame.field("notes", list), count))
-
-
-def dump_index(summary: Summary, keys: NDArray[np.int64]) -> bytes:
-    times_ms = summary.earliest_ms, summary.latest_ms, summary.first_event_ms, summary.last_event_ms
-    head = _SUMMARY.pack(*times_ms, summary.stored_bytes, summary.holds_forgotten)
-    return INDEX.seal(head + keys.tobytes() + orjson.dumps([(place, *note) for place, note in summary.notes.items()]))
+    def __iter__(self) -> Iterator[Entry]:
+        return map(self.__getitem__, range(self._count))
 
 
-def load_index(data: bytes) -> tuple[Summary, NDArray[np.int64]]:
-    """Not a frame, since a restore reads hundreds of thousands."""
-    payload = INDEX.open(data)
-    try:
-        keys = np.frombuffer(payload, np.int64, SEGMENT_ENTRIES, _SUMMARY.size)
-        notes = orjson.loads(payload[_SUMMARY.size + keys.nbytes :])
-    except ValueError as error:
-        raise CorruptError(f"{INDEX.name} is corrupt: {error}") from None
-    summary = Summary(*_SUMMARY.unpack_from(payload))
-    summary.notes, summary.live = _read_notes(notes, SEGMENT_ENTRIES), int(np.count_nonzero(keys))
-    return summary, keys
+def dump_index(rows: NDArray[np.void]) -> list[bytes]:
+    return list(map(BLOCK_INDEX.seal, rows.view(f"V{INDEX_ROW.itemsize}").tolist()))
 
 
-def _read_notes(notes: Any, count: int) -> dict[int, Note]:
-    if type(notes) is not list or not all(
-        type(note) is list and [*map(type, note)] == [int, str, int] and note[0] in range(count) for note in notes
-    ):
-        raise CorruptError("the notes on waiting messages are corrupt")
-    return {place: (label, number) for place, label, number in notes}
+def load_index(rows: Sequence[bytes]) -> NDArray[np.void]:
+    payloads = list(map(BLOCK_INDEX.open, rows))
+    if {*map(len, payloads)} - {INDEX_ROW.itemsize}:
+        raise CorruptError(f"{BLOCK_INDEX.name} is corrupt: its size is wrong")
+    return np.frombuffer(b"".join(payloads), INDEX_ROW)
 
 
-def dump_held_label(held: HeldLabel) -> bytes:
-    topic, partition, offset, key, value = held.origin
-    fields = {"label": held.label, "topic": topic, "partition": partition, "offset": offset}
-    sizes, data = np.array(sizes_of([key, value]), np.int32), np.frombuffer((key or b"") + (value or b""), np.uint8)
-    return HELD_LABEL.pack(fields, span=np.array(held.span or (), np.int64), sizes=sizes, data=data)
+def dump_forgotten(device: str, place: int) -> bytes:
+    """A device whose entries before `place` have yet to be scrubbed."""
+    return FORGOTTEN.pack({"device": device, "place": place})
 
 
-def load_held_label(data: bytes) -> HeldLabel:
-    frame = HELD_LABEL.unpack(data)
-    span = frame.array("span", np.int64, None, least=-MAX_TIME_MS, most=MAX_TIME_MS).tolist()
-    parts = split_bytes(frame.array("sizes", np.int32, 2).tolist(), frame.array("data", np.uint8, None).tobytes())
-    frame.require(len(span) in (0, 2), "its parts do not match")
-    place = frame.field("topic", str), frame.field("partition", int), frame.field("offset", int)
-    return HeldLabel(
-        frame.field("label", str), (span[0], span[1]) if span else None, Origin(*place, parts[0], parts[1])
-    )
+def load_forgotten(row: bytes) -> tuple[str, int]:
+    frame = FORGOTTEN.unpack(row)
+    frame.require(0 <= frame.field("place", int) < 2**56, "its place is out of range")
+    return frame.field("device", str), frame.fields["place"]

@@ -26,10 +26,16 @@ def count(name: str, span: str, by: str = "", labels: str = "") -> str:
     return f"sum by ({by}) (increase({series(name, labels)}[{span}]))"
 
 
+def scored(span: str, by: str, labels: str = "") -> str:
+    """Less the scores of labels that were later corrected or withdrawn."""
+    given = count("scored_total", span, by, labels)
+    return f"({given} - {count('scores_withdrawn_total', span, by, labels)} or {given})"
+
+
 def right(span: str, by: str = "") -> str:
     """From the counters: a mean of the workers' own gauges would weigh a quiet worker like a busy one."""
-    hits = count("scored_total", span, by, 'outcome="right"')
-    return f"({hits} / ({count('scored_total', span, by)} > 0))"
+    hits = scored(span, by, 'outcome="right"')
+    return f"clamp({hits} / ({scored(span, by)} > 0), 0, 1)"
 
 
 def shares(name: str, by: str, labels: str = "") -> str:

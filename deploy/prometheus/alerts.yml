@@ -76,7 +76,7 @@ groups:
           )
         labels: {severity: warning}
         annotations:
-          summary: Records stop waiting early, so their labels cannot be learned.
+          summary: Too many records wait, so only a sample of them waits to the end.
           action: Raise COLLSTREAM_MOST_WAITING and COLLSTREAM_MOST_WAITING_GIGABYTES, or shorten COLLSTREAM_WAIT_SECONDS.
 
       - alert: RecordsLost

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..features.batches import concatenate, select_rows
 from ..features.hashing import HashedBatch
 
 HISTORY_ROWS, MAX_PIECES, MAX_ENTRIES, MAX_CHUNK_CLASSES = 4000, 256, 2_000_000, 256
@@ -26,11 +27,7 @@ class Piece(NamedTuple):
     retracted: Mapping[str, Sequence[int]] = {}  # Likewise, but only until it joins a history.
 
     def take(self, places: NDArray[np.int64]) -> "Piece":
-        sizes = np.diff(self.rows.starts)[places]
-        starts = np.concatenate(([0], sizes.cumsum()))
-        entries = np.repeat(self.rows.starts[places] - starts[:-1], sizes) + np.arange(starts[-1])
-        by_entry = {name: array[entries] for name, array in self.rows._asdict().items() if name != "starts"}
-        rows = HashedBatch(starts, **by_entry)
+        rows = select_rows(self.rows, places)
         serials, labels, held_out = self.serials[places], self.labels[places], self.held_out[places]
         return self._replace(rows=rows, serials=serials, labels=labels, held_out=held_out)
 
@@ -42,8 +39,7 @@ def join(pieces: Sequence[Piece]) -> Piece:
         stands_for.update(piece.stands_for)
     places = {label: place for place, label in enumerate(stands_for)}
     labels = [np.array([places[label] for label in piece.stands_for], np.int32)[piece.labels] for piece in pieces]
-    starts = np.concatenate([[0], *(np.diff(piece.rows.starts) for piece in pieces)]).cumsum()
-    rows = HashedBatch(starts, *map(np.concatenate, zip(*(piece.rows[1:] for piece in pieces), strict=True)))
+    rows = concatenate([piece.rows for piece in pieces])
     serials = np.concatenate([piece.serials for piece in pieces])
     held_out = np.concatenate([piece.held_out for piece in pieces])
     ends = [serial for piece in pieces if any(piece.counted) for serial in piece.counted] or [0]

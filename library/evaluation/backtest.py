@@ -104,6 +104,9 @@ def note_trouble(name: str, ledger: Ledger, scores: Scores, note: Callable[[str]
         note(f"{source}, line {line}: {reason}")
     if refused := ledger.count_refusals():
         note(f"{refused:,} message{'s' * (refused != 1)} refused")
+    if ledger.thinned:
+        limits = "--most-waiting and --most-waiting-gigabytes"
+        note(f"too many records waited, so {ledger.thinned:,} stopped early and the rest are a sample; see {limits}")
     if not scores.records:
         first = f"; line {refusals[0].line}: {refusals[0].reason}" if refusals else ""
         raise FileError(Path(name), None, f"there is no record to answer{first}")

@@ -1,5 +1,6 @@
 """Every answer and label of a backtest. A label may come a whole file after its record, so they meet on disk."""
 
+import itertools
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
@@ -7,8 +8,9 @@ from typing import Any, NamedTuple
 
 from ...errors import CollstreamError, quoted
 from ...learning.labels import class_key
+from ...pipeline.devices.batch import Truth
 
-MAX_SCORED_CLASSES = 1000
+MAX_SCORED_CLASSES, _MAX_SPELLINGS = 1000, 100_000
 
 _SCHEMA = """
 PRAGMA journal_mode = OFF;
@@ -67,16 +69,17 @@ class Ledger:
         self._database = sqlite3.connect("")  # A temporary file, which goes with the connection.
         self._database.executescript(_SCHEMA)
         self._learned, self._majority = Counter[Any](), ""
-        self.labels = 0
+        self._given = set[Any]()  # The labels in a table.
+        self.thinned = 0  # Records that stopped waiting early.
+        self.labels, self._turns = 0, itertools.count()
 
     def spelling(self, label: str | None) -> str | None:
         if label is None:
             return None
-        first = self._spellings.setdefault(class_key(label, self._exact_labels), label.strip())
-        if len(self._spellings) > MAX_SCORED_CLASSES:
-            example = quoted(min(self._spellings.values()))
-            raise CollstreamError(f"over {MAX_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
-        return first
+        key = class_key(label, self._exact_labels)
+        if len(self._spellings) >= _MAX_SPELLINGS:
+            return self._spellings.get(key, key)
+        return self._spellings.setdefault(key, label.strip())
 
     def close(self) -> None:
         self._database.close()
@@ -96,27 +99,45 @@ class Ledger:
 
     def add_answers(self, answers: list[Answer]) -> None:
         rows = [(*answer[:2], *map(self.spelling, answer[2:6]), *answer[6:]) for answer in answers]
+        self._given.update(truth for _, _, truth, *_ in rows if truth is not None)
+        if len(self._given) > MAX_SCORED_CLASSES:
+            example = quoted(min(self._given))
+            raise CollstreamError(f"over {MAX_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
         self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
-    def add_lessons(self, lessons: Iterable[tuple[int, str, int]]) -> None:
-        """Each label as it was learned: its record's number, itself, and the number of the message then in hand."""
-        rows, majorities = [], []
-        for number, label, at in lessons:
-            label = self.spelling(label)
-            rows.append((number, label, at, self.labels))
-            self.labels += 1
-            self._learned[label] += 1
-            if self._learned[label] > self._learned[self._majority]:
-                self._majority = label
-                majorities.append((at, label))
+    def add_lessons(self, lessons: Iterable[Truth]) -> None:
+        """Each label as it was learned. A record is scored by its last."""
+        rows, truths, majorities = [], [], []
+        for number, label, at, previous in lessons:
+            label, previous = self.spelling(label), self.spelling(previous)
+            truths.append((number, label, previous))
+            self.labels += (label is not None) - (previous is not None)
+            if previous is not None:
+                self._learned[previous] -= 1
+            if label is not None:
+                rows.append((number, label, at, next(self._turns)))
+                self._learned[label] += 1
+                if len(self._learned) > _MAX_SPELLINGS:
+                    self._learned = Counter(dict(self._learned.most_common(MAX_SCORED_CLASSES)))
+                if self._learned[label] > self._learned[self._majority]:
+                    self._majority = label
+                    majorities.append((at, label))
         run = self._database.executemany
         run("INSERT INTO lessons SELECT device, ?3, ?4, ?2 FROM answers WHERE number = ?1", rows)
-        run("UPDATE answers SET truth = ?2 WHERE number = ?1 AND truth IS NULL", (row[:2] for row in rows))
+        run("UPDATE answers SET truth = ?2 WHERE number = ?1 AND truth IS ?3", truths)
         run("REPLACE INTO majorities VALUES (?, ?)", majorities)
 
     def count_records(self) -> tuple[int, int]:
         """How many records were answered, and from how many devices."""
         return self._database.execute("SELECT count(*), count(DISTINCT device) FROM answers").fetchone()
+
+    def limit_classes(self) -> None:
+        """Past the limit, as with a spell of junk labels, the records of the smallest classes are not scored."""
+        largest = "SELECT truth FROM answers WHERE truth NOT NULL GROUP BY 1 ORDER BY count(*) DESC, 1 LIMIT ?"
+        if len(self._spellings) > MAX_SCORED_CLASSES:
+            self._database.execute(
+                f"UPDATE answers SET truth = NULL WHERE truth NOT IN ({largest})", [MAX_SCORED_CLASSES]
+            )
 
     def count_classes(self) -> Counter[str]:
         """Of the scored records, largest first."""

@@ -29,6 +29,7 @@ class Replay:
             self._send(batch)
             after_batch()
         self._enter(self._ours.finish())
+        self._ledger.thinned = self._ours.counters["waiting_dropped_total",]
 
     def _send(self, batch: list[Event]) -> None:
         first, (batch, offsets) = self._sent, self._readable(batch)

@@ -108,6 +108,7 @@ class Scores:
 
 def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scores:
     """Odds are kept for the classes that have a threshold, or else for the rarest."""
+    ledger.limit_classes()
     classes = ledger.count_classes()
     if not (total := classes.total()):
         return Scores(*ledger.count_records(), ledger.labels, classes, {}, [], [])

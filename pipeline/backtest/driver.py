@@ -9,7 +9,7 @@ from ...learning.options import LearningOptions
 from ...serializers.backtests import read_backtest, write_backtest
 from ...serializers.messages import Kind
 from ...serializers.packets import MAX_TIME_MS, Source
-from ..devices.batch import Trace
+from ..devices.batch import Trace, Truth
 from ..devices.model_cache import ModelCache
 from ..options import JoinOptions, Layout, Options
 from ..stages.devices import DevicesStage
@@ -34,7 +34,7 @@ class Results(NamedTuple):
     """A message's offset is its number, from 0."""
 
     predictions: list[tuple[bytes, bytes]]  # Device and JSON, in the order of the input.
-    truths: list[tuple[int, str, int]]  # A record's offset, its label, and the offset at which that was learned.
+    truths: list[Truth]
     dead_letters: list[tuple[int, str]]  # Offset and reason.
 
 
@@ -70,7 +70,7 @@ class Driver:
         self._iusds = IusdsStage(options, table("iusds"), self.counters, chunks=options.learning.uses("fleet:forest"))
         self._trainer = TrainerStage(table("trainer"), self.counters)
         self._offset = self._records = self._checkpoints = 0
-        self._due_offset, self._timed = lag_records, False
+        self._due_offset, self._now_ms = lag_records, 0
         self._predictions, self._dead_letters = list[tuple[bytes, bytes]](), list[tuple[int, str]]()
         self._deliver(self._router.heartbeat([_SOURCE], {}))
 
@@ -90,8 +90,8 @@ class Driver:
             keys, values, times_ms, _ = zip(*run, strict=True)
             offsets, self._offset = range(self._offset, self._offset + len(keys)), self._offset + len(keys)
             times_ms = [max(0, time_ms) for time_ms in times_ms]
-            self._timed |= any(times_ms)
-            outputs += self._router.route(_SOURCE._replace(kind=kind), offsets, times_ms, keys, values, MAX_TIME_MS)
+            self._now_ms = max(self._now_ms, *times_ms)
+            outputs += self._router.route(_SOURCE._replace(kind=kind), offsets, times_ms, keys, values, self._now_ms)
         self._deliver(outputs)
         self._records += len(self._predictions) - before
 
@@ -99,7 +99,7 @@ class Driver:
         """Share what has been learned so far."""
         self._checkpoints += 1
         now_ms = self._checkpoints * _CHECKPOINT_MS
-        if self._timed:
+        if self._now_ms:
             self._deliver(self._router.heartbeat([_SOURCE], {}))
         self._deliver([output for stage in self._devices for output in stage.publish(now_ms)])
         self._deliver(self._iusds.publish(now_ms))
@@ -144,7 +144,7 @@ class Driver:
     def _results(self) -> Results:
         trace = self._trace
         predictions = [prediction for _, prediction in sorted(zip(trace.answered, self._predictions, strict=True))]
-        results = Results(predictions, sorted(trace.truths, key=operator.itemgetter(2)), sorted(self._dead_letters))
+        results = Results(predictions, sorted(trace.truths, key=operator.attrgetter("at")), sorted(self._dead_letters))
         trace.answered, trace.truths, self._predictions, self._dead_letters = [], [], [], []
         return results
 
@@ -172,7 +172,7 @@ class Driver:
         write_backtest(file, {"settings": settings, "numbers": numbers}, self._scratch.rows())
 
     @classmethod
-    def load(cls, file: BinaryIO) -> Self:
+    def load(cls, file: BinaryIO, labels_are_final: bool = False) -> Self:
         frame, rows = read_backtest(file)
         settings = {name: text for name, _, text in (line.partition("=") for line in frame.texts("settings"))}
         numbers = frame.field("numbers", list)
@@ -182,6 +182,7 @@ class Driver:
             LearningOptions.from_environment(settings),
             Layout.from_environment(settings),
             JoinOptions.from_environment(settings),
+            labels_are_final,
         )
         driver = cls(options, numbers[0], numbers[1], rows)
         driver._offset, driver._records, driver._due_offset, driver._checkpoints = numbers[2:]

@@ -1,136 +1,169 @@
-"""Records to answer and labels to learn, gathered for one call of the compiled code."""
+"""One call of the partition's model: records are answered and labels learned, in the order in which they came."""
 
+import itertools
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import cast
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ...errors import RefusedError
-from ...learning.features.hashing import Features, RowBuilder
+from ...learning.features.batches import concatenate, select_rows
+from ...learning.features.hashing import Features, HashedBatch, RowBuilder
 from ...learning.partition.model import LabelEvent, Outcome, PartitionModel
-from ...serializers.messages import Message, load_record
-from ...serializers.packets import Source
-from ...serializers.predictions import Questions, dump_predictions
-from ...serializers.waiting import Entry
+from ...serializers.messages import load_record
+from ...serializers.predictions import Predictions, dump_predictions
+from ..join.arrivals import Arrivals, Repeat
+from ..join.keys import record_identity
+from ..join.labelling import LabelChange
 from ..stages.protocol import Counters, Output
 from .cache import DeviceCache
-from .model_cache import ModelCache
 from .sampler import Sampler
+
+OTHER_CLASSES = "(other)"
+
+
+class Truth(NamedTuple):
+    """A label as it was learned."""
+
+    offset: int  # Of its record.
+    label: str | None  # None if it was withdrawn.
+    at: int  # The offset that was being read.
+    previous: str | None = None  # What it corrects.
 
 
 @dataclass
 class Trace:
-    """What a backtest needs to know beside the predictions, by offset."""
+    """What a backtest needs to know beside the predictions."""
 
     reading: int = 0
-    answered: list[int] = field(default_factory=list)
-    truths: list[tuple[int, str, int]] = field(default_factory=list)  # The record, its label, and what was being read.
+    answered: list[int] = field(default_factory=list)  # Offsets.
+    truths: list[Truth] = field(default_factory=list)
 
 
-class Batch:
+class Answers(NamedTuple):
+    """For each record of a batch."""
+
+    predicted: list[str | None]
+    served: list[bytes]
+    output: Output
+
+
+class BatchRunner:
     def __init__(
-        self,
-        partition_model: PartitionModel,
-        device_cache: DeviceCache,
-        model_cache: ModelCache,
-        sampler: Sampler,
-        counters: Counters,
-        trace: Trace | None,
+        self, model: PartitionModel, cache: DeviceCache, sampler: Sampler, counters: Counters, trace: Trace | None
     ) -> None:
-        self._partition_model, self._device_cache, self._model_cache, self._sampler = (
-            partition_model,
-            device_cache,
-            model_cache,
-            sampler,
+        self._model, self._cache, self._sampler, self._counters, self._trace = model, cache, sampler, counters, trace
+
+    def run(self, arrivals: Arrivals, repeats: dict[int, Repeat], changes: Sequence[LabelChange]) -> Answers:
+        """A repeat is answered again, and counts for nothing else."""
+        count, afters = len(arrivals.records), np.array([change.after for change in changes], np.int64)
+        label_events = afters + np.arange(len(changes))
+        record_events = np.arange(count) + np.searchsorted(afters, np.arange(count), "right")
+        devices = itertools.chain(arrivals.records.devices, (change.record.device for change in changes))
+        slots = np.empty(count + len(changes), np.int32)
+        slots[np.concatenate((record_events, label_events))] = list(map(self._cache.__getitem__, devices))
+        hashed, features = _features_by_event(arrivals, changes, record_events, label_events)
+        labels = []
+        for event, (_, record, mark, previous, _, _) in zip(label_events.tolist(), changes, strict=True):
+            served = record_events.item(record.served) if isinstance(record.served, int) else record.served
+            before = previous and previous.text
+            labels.append(LabelEvent(event, record_identity(record), mark.text, before, served, mark.windowed))
+        outcome = self._model.step(slots, hashed, features, labels)
+        answers = self._answer(arrivals, outcome, record_events)
+        fresh = np.delete(np.arange(count), list(repeats)) if repeats else slice(None)
+        self._cache.count_records(slots[record_events][fresh], arrivals.records.numbers["time_ms"][fresh])
+        self._counters["records_repeated_total",] += len(repeats)
+        if changes:
+            self._score(changes, outcome, slots[label_events], answers.predicted)
+            examples = zip(changes, labels, outcome.labels, outcome.training_contexts, outcome.previous, strict=True)
+            for change, event, label, context, previous in examples:
+                self._sampler.add(change.record.device, features[event.event], label, context, event.record, previous)
+        return answers
+
+    def _answer(self, arrivals: Arrivals, outcome: Outcome, events: NDArray[np.int64]) -> Answers:
+        records, served = arrivals.records, outcome.meta_features[events]
+        predicted = np.array([*outcome.classes, None], object)[outcome.answers[events]].tolist()
+        models = list(map(outcome.models.__getitem__, events.tolist()))
+        self._count_answers(models, predicted)
+        if self._trace:
+            self._trace.answered += records.numbers["offset"].tolist()
+        predictions = Predictions(
+            arrivals.ids,
+            arrivals.sources,
+            records.numbers["offset"],
+            records.numbers["item"],
+            records.numbers["event_ms"],
+            predicted,
+            outcome.probabilities[events],
+            models,
+            outcome.drift[events],
         )
-        self._counters, self._trace = counters, trace
-        self.admit = lambda device, label: None  # The step admits classes, and refuses nothing.
-        self._last_asked: tuple[Entry | None, Features] = None, {}
-        self._clear()
+        values = dump_predictions(predictions, outcome.classes) if records else []
+        output = Output("predictions", list(map(str.encode, records.devices)), values)
+        return Answers(predicted, served.view(f"V{served.shape[1]}").ravel().tolist(), output)
 
-    def _clear(self) -> None:
-        self._rows, self._slots, self._features = RowBuilder(), list[int](), dict[int, Features]()
-        self._asked, self._ids, self._sources = list[Entry](), list[str | int | None](), list[Source]()
-        self._taught, self._lessons = list[Entry](), list[LabelEvent]()
-
-    def __len__(self) -> int:
-        return len(self._slots)
-
-    def ask(self, device: str, record: Message, source: Source, offset: int, time_ms: int, event_ms: int) -> Entry:
-        """Queue a record, or refuse it and change nothing. Its entry has the answer once the batch has run."""
-        features, id_ = record.features or {}, record.id
-        self._rows.add(features)
-        if record.label is not None:
-            try:
-                self.admit(device, record.label)
-            except RefusedError:
-                self._rows.drop_last()
-                raise
-        text = id_ if id_ is None or type(id_) is str else str(id_)
-        entry = Entry(device, text, record.stored, offset, time_ms, event_ms, None, len(self._slots))
-        self._slots.append(self._device_cache[device])
-        self._last_asked = entry, features  # Holding every record's features would push the rest out of the cache.
-        self._asked.append(entry)
-        self._ids.append(id_)
-        self._sources.append(source)
-        return entry
-
-    def teach(self, entry: Entry, label: str, windowed: bool = True) -> None:
-        """Queue an admitted label for a record."""
-        features = self._last_asked[1] if entry is self._last_asked[0] else load_record(entry.body)
-        self._rows.add(features)
-        self._lessons.append(LabelEvent(len(self._slots), entry.offset + 1, label, None, entry.memo, windowed))
-        self._features[len(self._slots)] = features
-        self._slots.append(self._device_cache[entry.device])
-        self._taught.append(entry)
-        if self._trace:
-            self._trace.truths.append((entry.offset, label, self._trace.reading))
-
-    def run(self) -> list[Output]:
-        if not self._slots:
-            return []
-        slots = np.array(self._slots, np.int32)
-        self._partition_model.use(self._model_cache.shared)
-        outcome = self._partition_model.step(slots, self._rows.build(), self._features, self._lessons)
-        outputs = [self._answer(slots, outcome)] if self._asked else []
-        if self._taught:
-            self._grade(slots, outcome)
-        self._clear()
-        self._device_cache.trim()
-        return outputs
-
-    def _answer(self, slots: np.ndarray, outcome: Outcome) -> Output:
-        asked = self._asked
-        places, offsets = cast(list[int], [entry.memo for entry in asked]), [entry.offset for entry in asked]
-        events, names = np.array(places), [*outcome.classes, None]
-        labels = [names[answer] for answer in outcome.answers[events].tolist()]
-        models, memos = list(map(outcome.models.__getitem__, places)), outcome.meta_features[events]
-        for entry, label, memo in zip(asked, labels, memos.view(f"V{memos.shape[1]}").ravel().tolist(), strict=True):
-            entry.label, entry.memo = label, memo
-        self._device_cache.count_records(slots[events], [entry.time_ms for entry in asked])
-        self._count_answers(models, labels)
-        if self._trace:
-            self._trace.answered += offsets
-        questions, shares = Questions(self._ids, self._sources, offsets), outcome.probabilities[events]
-        values = dump_predictions(questions, labels, outcome.classes, shares, models, outcome.drift[events].tolist())
-        return Output("predictions", [entry.device.encode() for entry in asked], values)
-
-    def _count_answers(self, models: list[str], labels: list[str | None]) -> None:
+    def _count_answers(self, models: list[str], predicted: list[str | None]) -> None:
         self._counters["records_total",] += len(models)
-        if unanswered := labels.count(None):
+        if unanswered := predicted.count(None):
             self._counters["answers_total", "none"] += unanswered
-            models = [model for model, label in zip(models, labels, strict=True) if label is not None]
+            models = [model for model, label in zip(models, predicted, strict=True) if label is not None]
         for model, count in Counter(models).items():
-            self._counters["answers_total", model if model.startswith("fleet:") else model.partition(":")[0]] += count
+            self._counters["answers_total", "peer" if model.startswith("peer:") else _kind(model)] += count
 
-    def _grade(self, slots: np.ndarray, outcome: Outcome) -> None:
-        right = []
-        events = zip(self._taught, self._lessons, outcome.labels, outcome.training_contexts, strict=True)
-        for entry, lesson, label, context in events:
-            right.append(label is not None and entry.label == label)
-            self._counters["scored_total", label or "(other)", "right" if right[-1] else "wrong"] += 1
-            self._sampler.add(entry.device, self._features[lesson.event], label, context, lesson.record, None)
-        self._device_cache.count_labels(slots[[lesson.event for lesson in self._lessons]], right)
-        self._counters["labels_total",] += len(right)
-        self._counters["drift_flags_total",] += outcome.drifted
+    def _score(
+        self,
+        changes: Sequence[LabelChange],
+        outcome: Outcome,
+        slots: NDArray[np.int32],
+        predicted: Sequence[str | None],
+    ) -> None:
+        """Compare each label with its record's answer, and take back the score of the label that it replaces."""
+        counters, cache = self._counters, self._cache
+        for change, slot, label, before in zip(changes, slots.tolist(), outcome.labels, outcome.previous, strict=True):
+            _, record, mark, previous, _, at = change
+            answer = predicted[record.served] if isinstance(record.served, int) else record.predicted
+            right, was_right = answer is not None and answer == label, answer is not None and answer == before
+            if previous is None:
+                counters["labels_total",] += 1
+                mark.learned = cache.count_label(slot, right)
+            else:
+                counters["scores_withdrawn_total", before or OTHER_CLASSES, "right" if was_right else "wrong"] += 1
+                mark.learned = cache.change_label(
+                    slot, previous.learned, was_right, None if mark.text is None else right
+                )
+            if mark.text is not None:
+                counters["scored_total", label or OTHER_CLASSES, "right" if right else "wrong"] += 1
+            if trace := self._trace:
+                at = trace.reading if at < 0 else max(at, record.offset)
+                trace.truths.append(Truth(record.offset, mark.text, at, previous and previous.text))
+        cache.note_learning(slots)
+        counters["drift_flags_total",] += outcome.drifted
+
+
+def _kind(model: str) -> str:
+    return "own" if model.startswith("own:") else model
+
+
+def _features_by_event(
+    arrivals: Arrivals,
+    changes: Sequence[LabelChange],
+    record_events: NDArray[np.int64],
+    label_events: NDArray[np.int64],
+) -> tuple[HashedBatch, dict[int, Features]]:
+    """Every event's features hashed, and those of the labels as they were sent."""
+    if not changes:
+        return arrivals.hashed, {}
+    stored, features, label_rows = RowBuilder(), dict[int, Features](), list[int]()
+    next_row = itertools.count(len(record_events))
+    for event, change in zip(label_events.tolist(), changes, strict=True):
+        if isinstance(row := change.record.served, int):
+            features[event] = arrivals.features[row]
+        else:
+            row, features[event] = next(next_row), load_record(change.record.body)
+            stored.add(features[event])
+        label_rows.append(row)
+    rows = np.empty(len(record_events) + len(changes), np.int64)
+    rows[record_events], rows[label_events] = np.arange(len(record_events)), label_rows
+    return select_rows(concatenate((arrivals.hashed, stored.build())), rows), features

@@ -2,7 +2,6 @@
 
 import itertools
 import weakref
-from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,6 +14,7 @@ from .rows import ACTIVITY_PREFIX, LEARNED_PREFIX
 
 _OVERHEAD_BYTES, _ACTIVITY_ROW_BYTES, _SWEPT_PER_CHECKPOINT = 250, 100, 200
 _ANSWERED, _LEARNED = 1, 2
+_RECENT_MASK = (1 << RECENT_LABELS) - 1
 # The partitions of one process share its cache equally.
 _caches: "weakref.WeakValueDictionary[int, DeviceCache]" = weakref.WeakValueDictionary()
 
@@ -35,7 +35,7 @@ class DeviceCache(dict[str, int]):
         name = device.encode()
         if row := self._table.get(ACTIVITY_PREFIX + name):
             activity, recent = load_activity(row)
-            learned = self._table.get(LEARNED_PREFIX + name) if activity.labels else None
+            learned = self._table.get(LEARNED_PREFIX + name)
             slot = load_device(self._partition_model, device, learned, recent)
         else:
             activity, slot = (0, 0, 0, 0), self._partition_model.open(device)
@@ -59,16 +59,32 @@ class DeviceCache(dict[str, int]):
         learned = np.count_nonzero(self._changes >= _LEARNED) * self._learned_row_bytes
         return int(np.count_nonzero(self._changes) * _ACTIVITY_ROW_BYTES + learned)
 
-    def count_records(self, slots: NDArray[np.int32], times_ms: Sequence[int]) -> None:
+    def count_records(self, slots: NDArray[np.int32], times_ms: NDArray[np.int64]) -> None:
         np.add.at(self._counters["records"], slots, 1)
         np.maximum.at(self._counters["seen_ms"], slots, times_ms)
         self._touch(slots, _ANSWERED)
 
-    def count_labels(self, slots: NDArray[np.int32], right: list[bool]) -> None:
-        np.add.at(self._counters["labels"], slots, 1)
-        recent = self._counters["recent"]
-        for slot, bit in zip(slots.tolist(), right, strict=True):
-            recent[slot] = (recent.item(slot) << 1 | bit) & (1 << RECENT_LABELS) - 1
+    def count_label(self, slot: int, right: bool) -> int:
+        """Count a record's first label. Returns its number among the device's labels."""
+        records, labels, seen_ms, recent = self._counters.item(slot)
+        self._counters[slot] = records, labels + 1, seen_ms, (recent << 1 | right) & _RECENT_MASK
+        return labels + 1
+
+    def change_label(self, slot: int, number: int, was_right: bool, right: bool | None) -> int:
+        """Count a correction or, where `right` is None, a withdrawal. Returns the label's number, or then 0."""
+        records, labels, seen_ms, recent = self._counters.item(slot)
+        # Only the share of recent answers that were right is shown, so any bit like the label's own will do.
+        alike = (recent if was_right else ~recent) & (1 << min(labels, RECENT_LABELS)) - 1
+        if labels - number < RECENT_LABELS and (bit := alike & -alike):
+            if right is None:
+                recent = recent & bit - 1 | recent >> 1 & -bit | recent & 1 << RECENT_LABELS - 1
+            elif right != was_right:
+                recent ^= bit
+        labels = max(labels - (right is None), 0)
+        self._counters[slot] = records, labels, seen_ms, recent & (1 << min(labels, RECENT_LABELS)) - 1
+        return 0 if right is None else number
+
+    def note_learning(self, slots: NDArray[np.int32]) -> None:
         self._touch(slots, _LEARNED)
 
     def _touch(self, slots: NDArray[np.int32], change: int) -> None:

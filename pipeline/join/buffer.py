@@ -1,267 +1,259 @@
-"""A waiting room: many messages on disk, of which most are never looked at again."""
+"""A join buffer: a log of waiting messages on disk, with an index in memory."""
 
-import bisect
-import heapq
 import itertools
-from collections import OrderedDict
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ...errors import CorruptError
-from ...serializers.waiting import SEGMENT_ENTRIES as SIZE
-from ...serializers.waiting import Entry, Note, Segment, Summary, dump_index, dump_segment, load_index, load_segment
+from ...serializers.waiting import (
+    BLANK,
+    BLOCK_ENTRIES,
+    Block,
+    Entries,
+    Entry,
+    dump_blocks,
+    dump_forgotten,
+    dump_index,
+    load_forgotten,
+    load_index,
+)
 from ..stages.protocol import KeyValueStore
-from .index import Index, key_of, keys_of
+from .index import NEVER_MS, Index, Places
+from .keys import Hashes, text_key
 
-_SEGMENT_BYTES, _OPEN_SEGMENTS, _SCRUBS_PER_SAVE, _SUMMARY_BYTES = 256 << 10, 12, 32, 400
+_BLOCK_BYTES, _OPEN_BLOCKS = 128 << 10, 4
+_BLOCK, _INDEX, _FORGOTTEN = b"b", b"i", b"f"
+NO_PLACES = np.zeros(0, np.int64)
 
 
 class JoinBuffer:
-    """The newest entries are in a tail in memory. The rest are in compressed segments, written once and deleted whole.
+    """Entries are appended to a tail in memory, which `seal` moves to the table in blocks. Their places never change.
 
-    An entry is named by its place, which holds until the next `seal`. The rows, after the room's prefix, are `t` for
-    the tail, and `s` and `i` with a number for a segment and its index.
+    After the buffer's prefix, a row is `b` or `i` with a number for a block and its index, or `f` with a device whose
+    entries have yet to be scrubbed.
     """
 
     def __init__(self, table: KeyValueStore, prefix: bytes) -> None:
         self._table, self._prefix = table, prefix
-        self._segments: dict[int, Summary] = {}
-        self._opened: OrderedDict[int, Segment] = OrderedDict()
-        self._changed: set[int] = set()
-        self._index = self._restore()
-        self._oldest, self._next = min(self._segments, default=0), max(self._segments, default=-1) + 1
-        self._by_time = sorted((summary.earliest_ms, number) for number, summary in self._segments.items())
-        self._to_scrub = {number for number, summary in self._segments.items() if summary.holds_forgotten}
-        self.count = sum(summary.live for summary in self._segments.values())
-        self.stored_bytes = sum(summary.stored_bytes for summary in self._segments.values())
-        self._tail: list[Entry | None] = []
-        self._newest_in_tail: dict[tuple[str, str | None], int] = {}
-        self._older_in_tail: list[int] = []  # For each entry, the one before it with its device and id, or -1.
-        self._tail_bytes = 0
-        if row := table.get(prefix + b"t"):
-            for entry in load_segment(row):
-                self.add(entry)
-        self._tail_changed = False
+        self.index = self._restore_index()
+        blocks = self.index.blocks
+        self._earliest_ms = int(blocks.earliest_ms.min(initial=NEVER_MS))  # No entry is earlier.
+        self._tail, self._tail_place = Entries(), int(blocks.numbers.max(initial=-1) + 1) * BLOCK_ENTRIES
+        self._opened: dict[int, Block] = {}
+        self._changed: set[int] = set()  # Blocks that the next save writes again.
+        self._block_bytes = 4096  # Of the latest written.
+        # A forgotten device's entries before this place count as gone.
+        self._forgotten = dict(load_forgotten(row) for _, row in table.scan(prefix + _FORGOTTEN))
+        self._tail_place = max([self._tail_place, *map(_block_after, self._forgotten.values())])
+        self._to_scrub = NO_PLACES  # Of the first of those devices.
 
-    def _restore(self) -> Index:
-        keys, first = bytearray(), 0
-        for name, row in self._table.scan(self._prefix + b"i"):
-            number = int.from_bytes(name[-8:])
-            first = first if keys else number
-            self._segments[number], found = load_index(row)
-            keys += bytes((number - first) * found.nbytes - len(keys)) + found.tobytes()
-        return Index(first * SIZE, np.frombuffer(keys, np.int64))
+    def _restore_index(self) -> Index:
+        numbers, parts, rows = [], [load_index([])], self._table.scan(self._prefix + _INDEX)
+        while page := list(itertools.islice(rows, 4096)):
+            numbers += [int.from_bytes(key[-7:]) for key, _ in page]
+            parts.append(load_index([row for _, row in page]))
+        return Index(np.array(numbers, np.int64), np.concatenate(parts))
+
+    def __len__(self) -> int:
+        return self.index.count
 
     @property
-    def places(self) -> int:
-        """How many the index spans, gone ones included."""
-        return (self._next - self._oldest) * SIZE
+    def next_place(self) -> int:
+        return self._tail_place + len(self._tail)
 
     @property
     def nbytes(self) -> int:
-        return self._index.nbytes + len(self._segments) * _SUMMARY_BYTES + self._tail_bytes
+        return self.index.nbytes + sum(map(len, self._tail.bodies))
+
+    @property
+    def stored_bytes(self) -> int:
+        return int(self.index.blocks.size_bytes.sum())
 
     @property
     def unsaved_bytes(self) -> int:
-        return len(self._changed) * SIZE * 8
+        return len(self._changed) * self._block_bytes
 
-    def add(self, entry: Entry) -> None:
-        name, tail = (entry.device, entry.id), self._tail
-        self._older_in_tail.append(self._newest_in_tail.get(name, -1))
-        self._newest_in_tail[name] = len(tail)
-        tail.append(entry)
-        self._tail_bytes += len(entry.body)
-        self._tail_changed = True
-        self.count += 1
+    def add(self, entries: Entries, hashes: Hashes) -> Places:
+        """Append entries, and return their places."""
+        if not entries:
+            return NO_PLACES
+        if max(map(len, entries.bodies)) * BLOCK_ENTRIES <= _BLOCK_BYTES:
+            return self._append(entries, hashes)
+        places = []
+        for at in range(len(entries)):  # Large ones close their block early, so that it fits in a row.
+            places.append(self._append(entries.part(at, at + 1), Hashes(*(keys[at : at + 1] for keys in hashes))))
+            if (filled := self.next_place % BLOCK_ENTRIES) and sum(
+                map(len, self._tail.bodies[-filled:])
+            ) > _BLOCK_BYTES:
+                self._tail.extend(Entries.of([BLANK] * (BLOCK_ENTRIES - filled)))
+        return np.concatenate(places)
 
-    def find(self, device: str, id_: str) -> Iterator[tuple[int, Entry]]:
-        """Newest first."""
-        place = self._newest_in_tail.get((device, id_), -1)
-        while place >= 0:
-            if entry := self._tail[place]:
-                yield self._next * SIZE + place, entry
-            place = self._older_in_tail[place]
-        for place in self._index.find(key_of(device, id_)) if self._segments else ():
-            if (entry := self._entry(place)).id == id_ and entry.device == device:
-                yield place, entry
+    def _append(self, entries: Entries, hashes: Hashes) -> Places:
+        first, times_ms = self.next_place, entries.numbers["time_ms"]
+        self.index.append(first, hashes, times_ms, entries.numbers["event_ms"])
+        self._tail.extend(entries)
+        self._earliest_ms = min(self._earliest_ms, int(times_ms.min()))
+        self._changed.add((self.next_place - 1) // BLOCK_ENTRIES)
+        return np.arange(first, self.next_place)
 
-    def between(self, device: str, first_ms: int, last_ms: int) -> Iterator[tuple[int, Entry]]:
-        """The device's entries whose event is in this span, oldest first."""
-        for place in self._index.places_of(device):
-            summary = self._segments[place // SIZE]
-            if summary.first_event_ms <= last_ms and first_ms <= summary.last_event_ms:
-                entry = self._entry(place)
-                if entry.device == device and first_ms <= entry.event_ms <= last_ms:
-                    yield place, entry
-        for place, entry in self._in_tail():
-            if entry.device == device and first_ms <= entry.event_ms <= last_ms:
-                yield place, entry
-
-    def remove(self, place: int) -> None:
-        number, within = divmod(place, SIZE)
-        self.count -= 1
-        if number >= self._next:
-            self._tail[place - self._next * SIZE], self._tail_changed = None, True
-            return
-        summary = self._segments[number]
-        self._index.keys(place, 1)[0] = 0
-        summary.live -= 1
-        summary.notes.pop(within, None)
-        self._changed.add(number)
-        if not summary.live:
-            self._delete(number)
-
-    def annotate(self, place: int, entry: Entry, note: Note) -> None:
-        number, within = divmod(place, SIZE)
-        entry.note = note
-        if number >= self._next:
-            self._tail_changed = True
+    def fill(self, places: Places, predicted: Sequence[str | None], served: Sequence[bytes]) -> None:
+        """Say how the records last added were served. This comes before `seal`."""
+        rows, tail = places - self._tail_place, self._tail
+        if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
+            tail.predicted[rows[0] : rows[-1] + 1], tail.served[rows[0] : rows[-1] + 1] = predicted, served
         else:
-            self._segments[number].notes[within] = note
-            self._changed.add(number)
+            for row, label, context in zip(rows.tolist(), predicted, served, strict=True):
+                tail.predicted[row], tail.served[row] = label, context
+
+    def get(self, place: int) -> Entry:
+        """The entry at a place that the index has just given, or BLANK if its device has been forgotten."""
+        entry = self._read(place)
+        return BLANK if self._forgotten and place < self._forgotten.get(entry.device, 0) else entry
+
+    def _read(self, place: int) -> Entry:
+        if place >= self._tail_place:
+            return self._tail[place - self._tail_place]
+        return self._open(place // BLOCK_ENTRIES)[place % BLOCK_ENTRIES]
+
+    def _open(self, number: int) -> Block:
+        if (block := self._opened.get(number)) is None:
+            if len(self._opened) >= _OPEN_BLOCKS:
+                del self._opened[next(iter(self._opened))]
+            if (row := self._table.get(self._key(_BLOCK, number))) is None:
+                raise CorruptError("a block of waiting messages is in the index, but missing")
+            block = self._opened[number] = Block(row)
+        return block
+
+    def entries(self, places: Places) -> list[tuple[int, Entry]]:
+        return [(place, entry) for place in places.tolist() if (entry := self.get(place)) is not BLANK]
+
+    def __iter__(self) -> Iterator[tuple[int, Entry]]:
+        """In order of arrival."""
+        for position in np.flatnonzero(self.index.blocks.earliest_ms < NEVER_MS).reshape(-1, 1):
+            yield from self.entries(self.index.places_in(position))
+
+    def remove(self, places: Places) -> None:
+        """Their bytes leave the table at the next save."""
+        if len(places):
+            self.index.remove(places)
+            self._changed.update(np.unique(places // BLOCK_ENTRIES).tolist())
+
+    def pop_due(self, limit_ms: int, count: int) -> list[tuple[int, Entry]]:
+        """Remove and return about `count` of the entries from `limit_ms` or before, the earliest blocks first.
+
+        Those of a forgotten device come as BLANK.
+        """
+        due, earliest_ms = [], self.index.blocks.earliest_ms
+        for position in self._due_blocks(limit_ms, count).reshape(-1, 1):
+            if len(due) >= count:
+                break
+            places = self.index.places_in(position)
+            times_ms = np.array([self._read(place).time_ms for place in places.tolist()], np.int64)
+            due += [(place, self.get(place)) for place in places[times_ms <= limit_ms].tolist()]
+            self.remove(places[times_ms <= limit_ms])
+            earliest_ms[position] = times_ms[times_ms > limit_ms].min(initial=NEVER_MS)
+        return due
+
+    def drop_due(self, limit_ms: int, count: int) -> Places:
+        """Like `pop_due`, but it opens no block: one stays until its latest entry is due. Returns the places."""
+        positions = self._due_blocks(limit_ms, len(self.index.blocks.numbers))
+        positions = positions[self.index.blocks.latest_ms[positions] <= limit_ms]
+        return self._drop(positions[: -(-count // BLOCK_ENTRIES)]) if len(positions) else NO_PLACES
+
+    def _due_blocks(self, limit_ms: int, count: int) -> Places:
+        if limit_ms < self._earliest_ms:
+            return NO_PLACES
+        earliest_ms = self.index.blocks.earliest_ms
+        self._earliest_ms = int(earliest_ms.min(initial=NEVER_MS))
+        positions = np.flatnonzero(earliest_ms <= limit_ms)
+        return positions[np.argsort(earliest_ms[positions], kind="stable")[:count]]
+
+    def thin(self, count: int) -> Places:
+        """Remove about `count` entries, spread evenly over all but the newest half, and return their places.
+
+        Each block has a fixed priority, and the lowest go first. So under a steady overload the same even share of
+        every stretch of time waits to its end, while labels that come soon still find all their records.
+        """
+        blocks = self.index.blocks
+        positions = np.flatnonzero(blocks.earliest_ms < NEVER_MS)
+        older = positions[: (len(positions) + 1) // 2]
+        priorities = blocks.numbers[older].astype(np.uint64) * np.uint64(0x9E3779B97F4A7C15)  # 2^64 / golden ratio.
+        return self._drop(older[np.argsort(priorities)[: -(-count * len(positions) // len(self))]])
+
+    def _drop(self, positions: Places) -> Places:
+        self.remove(places := self.index.places_in(positions))
+        self._delete(self.index.blocks.numbers[positions])
+        return places
 
     def forget(self, device: str) -> None:
-        """Its entries go at once. Their bytes leave the segments over the next saves."""
-        for place in self._index.places_of(device):
-            self._segments[place // SIZE].holds_forgotten = True
-            self._to_scrub.add(place // SIZE)
-            self.remove(place)
-        for place, entry in self._in_tail():
-            if entry.device == device:
-                self.remove(place)
+        """Its entries are gone at once for `get`. `scrub` then takes them out of the index and the table."""
+        if self.index.newest("devices", np.array([text_key(device)], np.uint32))[0] >= 0:
+            self._forgotten[device], self._to_scrub = self.next_place, NO_PLACES
+            self._table.put(self._prefix + _FORGOTTEN + device.encode(), dump_forgotten(device, self.next_place))
 
-    def due(self, limit_ms: int) -> Iterator[tuple[int, Entry]]:
-        """The entries from `limit_ms` or before, about oldest first. The caller removes each, and may stop early."""
-        while (number := self._earliest_segment(limit_ms)) is not None:
-            places = self._live_in(number)
-            times_ms = self._open(number).times_ms[places - number * SIZE]
-            yield from self._entries(places[times_ms <= limit_ms])
-            if summary := self._segments.get(number):
-                summary.earliest_ms = int(times_ms[times_ms > limit_ms].min())
-                heapq.heapreplace(self._by_time, (summary.earliest_ms, number))
-        yield from ((place, entry) for place, entry in self._in_tail() if entry.time_ms <= limit_ms)
-
-    def discard_due(self, limit_ms: int) -> None:
-        """Like removing all that is `due`, but it reads no segment: one stays until its latest entry is due."""
-        while (number := self._earliest_segment(limit_ms)) is not None:
-            if (latest_ms := self._segments[number].latest_ms) <= limit_ms:
-                self._delete(number)
-            else:
-                heapq.heapreplace(self._by_time, (latest_ms, number))
-        if (first := next(self._in_tail(), None)) and first[1].time_ms <= limit_ms:
-            for place, entry in self._in_tail():
-                if entry.time_ms <= limit_ms:
-                    self.remove(place)
-
-    def oldest(self) -> Iterator[tuple[int, Entry]]:
-        """All entries, in order of arrival."""
-        for number in range(self._oldest, self._next):
-            if number in self._segments:
-                yield from self._entries(self._live_in(number))
-        yield from self._in_tail()
+    def scrub(self, count: int) -> tuple[Places, int]:
+        """Look at up to `count` entries of a forgotten device. Returns the places removed, and the work done."""
+        if (device := next(iter(self._forgotten), None)) is None:
+            return NO_PLACES, 0
+        if not len(self._to_scrub):
+            places = self.index.find("devices", text_key(device))
+            self._to_scrub = places[places < self._forgotten[device]]
+        places, self._to_scrub = self._to_scrub[:count], self._to_scrub[count:]
+        present = places[self.index.holds(places)].tolist()
+        self.remove(own := np.array([place for place in present if self._read(place).device == device], np.int64))
+        if not len(self._to_scrub):
+            del self._forgotten[device]
+            self._table.put(self._prefix + _FORGOTTEN + device.encode(), None)
+        return own, 1 + len(places)
 
     def seal(self) -> None:
-        """Move what fills whole segments out of the tail."""
-        if len(self._tail) < SIZE and self._tail_bytes < _SEGMENT_BYTES:
-            return
-        entries = list(filter(None, self._tail))
-        ends, start = [0, *itertools.accumulate([len(entry.body) for entry in entries])], 0
-        while (end := min(start + SIZE, bisect.bisect_left(ends, ends[start] + _SEGMENT_BYTES))) <= len(entries):
-            self._write_segment(Segment.of(entries[start:end]))
-            start = end
-        self._tail, self._newest_in_tail, self._older_in_tail, self._tail_bytes = [], {}, [], 0
-        self.count -= len(entries) - start
-        for entry in entries[start:]:
-            self.add(entry)
+        """Move the tail's full blocks to the table."""
+        if full := len(self._tail) - len(self._tail) % BLOCK_ENTRIES:
+            self._write(np.arange(self._tail_place, self._tail_place + full, BLOCK_ENTRIES), self._tail.part(0, full))
+            self._tail, self._tail_place = self._tail.part(full), self._tail_place + full
 
     def save(self) -> None:
         self.seal()
-        for number in sorted(self._to_scrub)[:_SCRUBS_PER_SAVE]:
-            self._scrub(number)
-        for number in self._changed:
-            index = dump_index(self._segments[number], self._index.keys(number * SIZE, SIZE))
-            self._table.put(self._row(b"i", number), index)
-        if self._tail_changed:
-            entries = [entry for entry in self._tail if entry]
-            self._table.put(self._prefix + b"t", dump_segment(Segment.of(entries)) if entries else None)
-        self._changed, self._tail_changed = set(), False
+        numbers = np.array(sorted(self._changed), np.int64)
+        has_entries = self.index.live(self.index.positions(numbers)).any(axis=1)
+        self._delete(numbers[~has_entries])
+        for number in numbers[has_entries].tolist():
+            in_tail = number * BLOCK_ENTRIES == self._tail_place
+            self._write(
+                np.array([number * BLOCK_ENTRIES]), self._tail if in_tail else Entries.of([*self._open(number)])
+            )
 
-    def _row(self, letter: bytes, number: int) -> bytes:
-        return self._prefix + letter + number.to_bytes(8)
+    def _write(self, starts: Places, entries: Entries) -> None:
+        """Write the blocks that start at these places, with a blank for each entry that has been removed."""
+        numbers = starts // BLOCK_ENTRIES
+        live = self.index.live(positions := self.index.positions(numbers))
+        if not live.ravel()[: len(entries)].all():
+            entries = Entries.of([entry if kept else BLANK for entry, kept in zip(entries, live.ravel(), strict=False)])
+        rows, wanted = dump_blocks(entries), np.asarray(live.any(axis=1))
+        if not wanted.all():
+            self._delete(numbers[~wanted])
+            numbers, positions, rows = numbers[wanted], positions[wanted], list(itertools.compress(rows, wanted))
+        self.index.blocks.size_bytes[positions] = sizes_bytes = list(map(len, rows))
+        self._block_bytes = max(sizes_bytes, default=self._block_bytes)
+        for number, row, index_row in zip(numbers.tolist(), rows, dump_index(self.index.rows(positions)), strict=True):
+            self._put(number, row, index_row)
 
-    def _write_segment(self, segment: Segment) -> None:
-        number, row = self._next, dump_segment(segment)
-        least, most = segment.numbers.min(axis=1).tolist(), segment.numbers.max(axis=1).tolist()
-        summary = Summary(least[1], most[1], least[2], most[2], len(row), live=len(segment))
-        self._table.put(self._row(b"s", number), row)
-        keys = np.zeros(SIZE, np.int64)
-        keys[: len(segment)] = keys_of(segment.devices, segment.ids)
-        self._index.append(keys, self._oldest * SIZE)
-        self._segments[number], self._next = summary, number + 1
-        self._changed.add(number)
-        self.stored_bytes += len(row)
-        heapq.heappush(self._by_time, (summary.earliest_ms, number))
-        self._keep_open(number, segment)
+    def _delete(self, numbers: Places) -> None:
+        positions = self.index.positions(numbers)
+        self.index.blocks.size_bytes[positions[positions >= 0]] = 0
+        for number in numbers.tolist():
+            self._put(number, None, None)
 
-    def _scrub(self, number: int) -> None:
-        live, blank = self._index.keys(number * SIZE, SIZE).tolist(), Entry("", None, b"", 0, 0, 0)
-        scrubbed = Segment.of([entry if key else blank for entry, key in zip(self._open(number), live, strict=False)])
-        self._keep_open(number, scrubbed)
-        self._table.put(self._row(b"s", number), dump_segment(scrubbed))
-        self._segments[number].holds_forgotten = False
-        self._to_scrub.remove(number)
-        self._changed.add(number)
-
-    def _delete(self, number: int) -> None:
-        summary = self._segments.pop(number)
-        self.count -= summary.live
-        self.stored_bytes -= summary.stored_bytes
-        self._index.keys(number * SIZE, SIZE)[:] = 0
+    def _put(self, number: int, row: bytes | None, index_row: bytes | None) -> None:
+        self._table.put(self._key(_BLOCK, number), row)
+        self._table.put(self._key(_INDEX, number), index_row)
         self._opened.pop(number, None)
         self._changed.discard(number)
-        self._to_scrub.discard(number)
-        for letter in (b"s", b"i"):
-            self._table.put(self._row(letter, number), None)
-        while self._oldest < self._next and self._oldest not in self._segments:
-            self._oldest += 1
 
-    def _earliest_segment(self, limit_ms: int) -> int | None:
-        while self._by_time and self._by_time[0][1] not in self._segments:
-            heapq.heappop(self._by_time)
-        return self._by_time[0][1] if self._by_time and self._by_time[0][0] <= limit_ms else None
+    def _key(self, letter: bytes, number: int) -> bytes:
+        return self._prefix + letter + number.to_bytes(7)
 
-    def _in_tail(self) -> Iterator[tuple[int, Entry]]:
-        return ((place, entry) for place, entry in enumerate(self._tail, self._next * SIZE) if entry)
 
-    def _live_in(self, number: int) -> NDArray[np.int64]:
-        return number * SIZE + np.flatnonzero(self._index.keys(number * SIZE, SIZE))
-
-    def _entries(self, places: NDArray[np.int64]) -> Iterator[tuple[int, Entry]]:
-        """Less those that the caller removes meanwhile."""
-        return ((place, self._entry(place)) for place in places.tolist() if self._is_live(place))
-
-    def _is_live(self, place: int) -> bool:
-        return place // SIZE in self._segments and bool(self._index.keys(place, 1)[0])
-
-    def _entry(self, place: int) -> Entry:
-        number, within = divmod(place, SIZE)
-        entry = self._open(number)[within]
-        entry.note = self._segments[number].notes.get(within, entry.note)
-        return entry
-
-    def _open(self, number: int) -> Segment:
-        if (segment := self._opened.get(number)) is not None:
-            self._opened.move_to_end(number)
-            return segment
-        segment = load_segment(self._table.get(self._row(b"s", number)) or b"")
-        if self._index.keys(number * SIZE, SIZE)[len(segment) :].any():
-            raise CorruptError("a segment of waiting messages is shorter than its index")
-        self._keep_open(number, segment)
-        return segment
-
-    def _keep_open(self, number: int, segment: Segment) -> None:
-        self._opened[number] = segment
-        if len(self._opened) > _OPEN_SEGMENTS:
-            self._opened.popitem(last=False)
+def _block_after(place: int) -> int:
+    return -(-place // BLOCK_ENTRIES) * BLOCK_ENTRIES

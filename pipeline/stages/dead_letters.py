@@ -2,7 +2,7 @@
 
 from ...errors import RefusedError
 from ...serializers.inputs.framing import SCHEMA_HEADERS, Headers
-from ...serializers.waiting import Origin
+from ...serializers.labels import Origin
 from .protocol import MAX_ROW_BYTES, Counters, Output
 
 _MAX_KEY_BYTES = 1 << 20

@@ -25,7 +25,7 @@ _RECORD_OVERHEAD_BYTES = 48  # The JSON around its features and label, in a chun
 class IusdsStage:
     """A stage over the examples topic. A backtest whose pool has no forest can do without `chunks`."""
 
-    behind = False
+    behind = upgrading = False
 
     def __init__(self, options: Options, table: KeyValueStore, counters: Counters, chunks: bool = True) -> None:
         self._table, self._counters, self._chunks = table, counters, chunks

@@ -42,6 +42,7 @@ class Stage(Protocol):
     """The work and live state of one partition. It is made from its tables, and thrown away after any failure."""
 
     behind: bool  # It has work left over. While so, `process` is called again and again, with no messages if need be.
+    upgrading: bool  # It is moving an earlier release's rows. Given messages meanwhile, it would move all at once.
 
     def process(self, values: Sequence[bytes]) -> list[Output]:
         """Take the partition's next messages. What this returns leaves at once, and may repeat after a crash."""

@@ -8,10 +8,10 @@ from typing import Any
 
 from ...errors import RefusedError
 from ...serializers.inputs.reader import Decoding, Headers, Reader, Received
+from ...serializers.labels import Origin
 from ...serializers.layout import Layout
 from ...serializers.messages import MAX_MESSAGE_BYTES, too_large
 from ...serializers.packets import MAX_TIME_MS, Heartbeat, Packet, Source, dump_packet, sizes_of
-from ...serializers.waiting import Origin
 from ..partitioning import partition_of
 from .dead_letters import DeadLetters
 from .protocol import Counters, Output

@@ -18,7 +18,7 @@ _COUNTS, _PIECE = b"counts", b"piece/"
 class TrainerStage:
     """A stage over the training topic. Training itself is a job that it hands out, since that takes a while."""
 
-    behind = False
+    behind = upgrading = False
 
     def __init__(self, table: KeyValueStore, counters: Counters) -> None:
         self._table, self._counters = table, counters

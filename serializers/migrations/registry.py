@@ -12,8 +12,10 @@ from ..history import PIECE
 from ..learner import LEARNER
 from ..models import FLEET
 from ..packets import PACKET
+from ..progress import PROGRESS
 from . import examples, learning
 from .packets import PACKET_1, packet_from_1
+from .waiting import PROGRESS_1, progress_from_1
 
 
 class Step(NamedTuple):
@@ -33,6 +35,7 @@ STEPS: dict[Format, Step] = {
     EXAMPLES: Step(examples.EXAMPLES_1, examples.upgrade_examples),
     HEAD: Step(examples.HEAD_1, examples.upgrade_head),
     PIECE: Step(examples.PIECE_1, examples.upgrade_piece),
+    PROGRESS: Step(PROGRESS_1, progress_from_1),
 }
 
 

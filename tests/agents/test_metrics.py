@@ -68,6 +68,15 @@ def test_a_count_that_the_catalogue_lacks_stops_nothing():
     assert (found["records_total",], found["labels_total",]) == (2, 0)
 
 
+def test_scores_follow_corrections():
+    counters = Counter({("scored_total", "ok", "right"): 60, ("scored_total", "fault", "wrong"): 40})
+    metrics = Metrics(counters, list)
+    assert scrape(metrics)["accuracy",] == 0.6
+    counters.update({("scores_withdrawn_total", "fault", "wrong"): 40, ("scored_total", "ok", "right"): 30})
+    found = scrape(metrics)
+    assert found["accuracy",] == found["balanced_accuracy",] == 1
+
+
 def source_nodes():
     for floor in ("agents", "learning", "pipeline", "runtime", "serializers"):
         for path in (ROOT / floor).rglob("*.py"):

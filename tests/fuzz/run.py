@@ -22,7 +22,8 @@ def main() -> None:
     learning = importlib.import_module("collstream.learning")
     for module in pkgutil.walk_packages(learning.__path__, "collstream.learning."):
         importlib.import_module(module.name)
-    importlib.import_module("collstream.pipeline.join.index")
+    for module in ("index", "keys"):
+        importlib.import_module(f"collstream.pipeline.join.{module}")
     with atheris.instrument_imports(include=["collstream"]):
         targets = importlib.import_module("support.fuzzing")
 

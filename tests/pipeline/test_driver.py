@@ -43,7 +43,7 @@ def test_it_learns_and_answers_in_order(whole):
     answers = {answer["offset"]: answer for answer in (orjson.loads(value) for _, value in whole.predictions)}
     assert [answer["id"] for answer in answers.values()] == list(range(1500))
     assert (answers[0]["label"], answers[0]["probabilities"]) == (None, {})
-    right = [answers[offset]["label"] == label for offset, label, _ in whole.truths[-300:]]
+    right = [answers[offset]["label"] == label for offset, label, _, _ in whole.truths[-300:]]
     assert sum(right) > 270
 
 
@@ -109,4 +109,4 @@ def test_a_whole_backtest_saved_by_the_first_release_opens_and_goes_on():
     results = driver.send([*records, Incoming(b"0", b'{"id": 0, "label": "ok"}')])
     cool, hot = (orjson.loads(value)["probabilities"]["fault"] for _, value in results.predictions)
     assert cool < hot
-    assert results.truths == [(0, "ok", 902)]
+    assert results.truths == [(0, "ok", 902, None)]

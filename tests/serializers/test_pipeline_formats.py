@@ -1,20 +1,33 @@
-"""The golden files were written by the first release. They never change, and every later release opens them."""
+"""A golden file was written by the release that brought its format. It never changes, and later releases open it."""
 
 import random
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.pipeline.join.index import key_of
-from collstream.serializers import activity, packets, progress, waiting
+from collstream.learning.features.hashing import encode
+from collstream.pipeline.join.keys import content_digests, name_hashes, with_digests
+from collstream.serializers import activity, labels, packets, progress, waiting
 from collstream.serializers.frames import Format
+from collstream.serializers.migrations.waiting import _read_label, read_old_segment
 
 GOLDEN = Path(__file__).parents[1] / "golden"
 SOURCE = packets.Source("readings", 3, "topic-id", "records")
-ENTRY = waiting.Entry("pump", "7", b'{"features":{"heat":0.5}}', 41, 1_700_000_000_000, -5, "ok", b"\1\2", ("fault", 1))
-KEYS = [key_of("pump", "7"), key_of("风扇", None), *[0] * 254]
+ENTRY = waiting.Entry("pump", "7", "ok", b'{"features":{"heat":0.5}}', b"\1\2", 2**63, 9, 41, -1, 1_700_000_000_000, -5)
+ORIGIN = labels.Origin("findings", 1, 2, None, b"{}")
+LABEL = labels.Label("风扇", "7", "fault", -1, 5, 9, 2, -1, 8, None, 9, 8, 1, ORIGIN)
+MARK = labels.Mark("fault", 8, 1, None, "ok", False, 3)
+
+
+def dump_mark(mark):
+    marks = labels.BlockMarks(None)
+    marks.put(31, mark)
+    return marks.dump()
+
+
 FORMATS = {
     "packet": (
         packets.Packet(SOURCE, 9, 5, [1, 4], [6, 7], ["pump", "风扇"], [b"{}\n", None], [None, b""]),
@@ -22,23 +35,23 @@ FORMATS = {
         packets.load_packet,
     ),
     "heartbeat": (packets.Heartbeat({"readings/id": 4}, {SOURCE.name: 9}), packets.dump_packet, packets.load_packet),
-    "segment": (
-        [ENTRY, waiting.Entry("fan", None, b'{"features":{}}', 0, 0, 0)],
-        lambda entries: waiting.dump_segment(waiting.Segment.of(entries)),
-        lambda data: list(waiting.load_segment(data)),
+    "block": (
+        [ENTRY, waiting.BLANK],
+        lambda entries: waiting.dump_blocks(waiting.Entries.of(entries))[0],
+        lambda data: list(waiting.Block(data)),
     ),
-    "segment-index": (
-        (waiting.Summary(1, 2, 3, 4, 500, True, {1: ("fault", 0)}, live=2), KEYS),
-        lambda found: waiting.dump_index(found[0], np.array(found[1])),
-        lambda data: (waiting.load_index(data)[0], waiting.load_index(data)[1].tolist()),
+    "block-index": (
+        bytes(range(234)) * 2,
+        lambda row: waiting.dump_index(np.frombuffer(row, waiting.INDEX_ROW))[0],
+        lambda data: waiting.load_index([data]).tobytes(),
     ),
-    "held-label": (
-        waiting.HeldLabel("fault", (-1, 5), waiting.Origin("findings", 1, 2, None, b"{}")),
-        waiting.dump_held_label,
-        waiting.load_held_label,
-    ),
+    "forgotten": (("pump", 77), lambda found: waiting.dump_forgotten(*found), waiting.load_forgotten),
+    "label": (LABEL, labels.dump_label, labels.load_label),
+    "span": (labels.Span(LABEL, 3, 40, 2), labels.dump_span, lambda data: labels.load_span(data, LABEL)),
+    "marks": (MARK, dump_mark, lambda data: labels.BlockMarks(data).get(31)),
+    "join": (labels.JoinState(4, 5, True, 0), labels.dump_join, labels.load_join),
     "progress": (
-        (8, [SOURCE.name], {SOURCE.name: progress.Position(5, 8, 9)}),
+        ([SOURCE.name], {SOURCE.name: progress.Position(5, 8, 9)}),
         lambda found: progress.dump_progress(*found),
         progress.load_progress,
     ),
@@ -66,6 +79,26 @@ def test_damage_and_newer_versions_are_noticed(name):
         for damaged in (data[:place], data[:place] + bytes([data[place] ^ 1]) + data[place + 1 :]):
             with pytest.raises(CorruptError):
                 load(damaged)
+
+
+def test_the_keys_of_waiting_records_never_change():
+    names = name_hashes(["pump", "风扇"], ["7", None])
+    digests = content_digests(names, encode([{"heat": 0.5, "mode": "eco"}, {}]), np.array([5, 0]))
+    assert [*map(np.ndarray.tolist, with_digests(names, digests))] == [
+        [2551689709, 2390382132],
+        [4145587042, 0],
+        [1238674308, 0],
+    ]
+
+
+def test_the_segments_of_the_first_release_are_read():
+    rows = {b"ri1": (GOLDEN / "segment-index-1.bin").read_bytes(), b"rs1": (GOLDEN / "segment-1.bin").read_bytes()}
+    held = labels.Mark("fault", 0, 0)
+    (first, first_mark), (second, second_mark) = read_old_segment(b"ri1", rows.get).records
+    assert (first, first_mark) == (ENTRY._replace(digest=0, source=0), held)
+    assert (second.device, second.id, second_mark) == ("fan", None, replace(held, windowed=False))
+    label = _read_label(first._replace(body=(GOLDEN / "held-label-1.bin").read_bytes()))
+    assert (label.text, label.first_ms, label.last_ms, label.origin) == ("fault", -1, 5, ORIGIN)
 
 
 def test_a_frame_gives_out_only_arrays_of_the_right_type_shape_and_range():

@@ -25,6 +25,8 @@ class CountingStage:
         self.counts, self.spare, self.steps_left = counts, spare, 0
         self.seen = {key[5:].decode(): int(value) for key, value in counts.scan(b"seen/")}
 
+    upgrading = False
+
     @property
     def behind(self):
         return self.steps_left > 0

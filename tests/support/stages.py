@@ -1,17 +1,18 @@
 """One partition's router and devices stage, with a clock that the test turns."""
 
 from collections import Counter
+from dataclasses import replace
 
 import orjson
 
 from collstream.pipeline.backtest.storage import Scratch
 from collstream.pipeline.devices.batch import Trace
-from collstream.pipeline.devices.inspection import activity_in, device_in
+from collstream.pipeline.devices.inspection import activity_in, device_in, explain_device, keys_of
 from collstream.pipeline.devices.model_cache import ModelCache
 from collstream.pipeline.options import JoinOptions, Layout, Options
 from collstream.pipeline.stages.devices import DevicesStage
 from collstream.pipeline.stages.router import Router
-from collstream.serializers.packets import MAX_TIME_MS, Source
+from collstream.serializers.packets import Source
 
 START, DAY = 1_700_000_000, 86_400
 RECORDS, LABELS = Source("readings", 0, "a", "own"), Source("findings", 0, "b", "labels")
@@ -32,19 +33,20 @@ class Bench:
         tables = self.scratch.table("state"), self.scratch.table("waiting")
         self.stage = DevicesStage(self.options, 0, 1, *tables, ModelCache(self.counters), self.counters, self.trace)
 
-    def restart(self):
+    def restart(self, **changed):
         self.stage.save()
+        self.options = replace(self.options, join=replace(self.options.join, **changed))
         self.start()
 
     def route(self, messages, source=RECORDS, now=None):
-        """Each message is (seconds, device, body)."""
+        """Each message is (seconds, device, body). They are read at the time of the last, or `now`."""
         offsets = range(self.offsets[source], self.offsets[source] + len(messages))
         self.offsets[source] = offsets.stop
         times = [round((START + seconds) * 1000) for seconds, _, _ in messages]
         keys = [device.encode() if isinstance(device, str) else device for _, device, _ in messages]
         values = [orjson.dumps(body) if isinstance(body, dict) else body for _, _, body in messages]
         return self.router.route(
-            source, offsets, times, keys, values, MAX_TIME_MS if now is None else (START + now) * 1000
+            source, offsets, times, keys, values, max(times) if now is None else (START + now) * 1000
         )
 
     def send(self, *messages, source=RECORDS, now=None):
@@ -54,13 +56,19 @@ class Bench:
         self.deliver(
             self.router.heartbeat(self.sources, dict.fromkeys(sources or self.sources, (START + seconds) * 1000))
         )
+        self.catch_up()
+
+    def catch_up(self):
         while self.stage.behind:
-            self.deliver(self.stage.process([]))
+            self.process([])
+
+    def process(self, packets):
+        self.deliver(self.stage.process(packets))
 
     def deliver(self, outputs):
         for output in outputs:
             if output.topic == "by-device":
-                self.deliver(self.stage.process(output.values))
+                self.process(output.values)
             elif output.topic == "predictions":
                 self.predictions += map(orjson.loads, output.values)
             else:
@@ -69,10 +77,28 @@ class Bench:
     @property
     def learned(self):
         """(offset of the record, label), in the order learned."""
-        return [(offset, label) for offset, label, _ in self.trace.truths]
+        return [truth[:2] for truth in self.trace.truths]
+
+    @property
+    def labels(self):
+        """What is learned of each record once corrections have had their say, by its offset."""
+        labels = {}
+        for truth in self.trace.truths:
+            assert labels.pop(truth.offset, None) == truth.previous
+            labels |= {truth.offset: truth.label} if truth.label else {}
+        return labels
 
     def gauge(self, *name):
         return dict(self.stage.gauges())[name]
+
+    def activity(self, device):
+        self.stage.save()
+        return activity_in(self.scratch.table("state").get(keys_of(device)[0]))
+
+    def window(self, device):
+        self.stage.save()
+        rows = dict(self.scratch.table("state").scan(b""))
+        return explain_device(device, 0, rows, ModelCache(self.counters).shared, self.options.learning).window
 
     def counts(self):
         self.stage.save()

@@ -64,7 +64,7 @@ def test_the_naive_baselines_know_only_labels_that_had_arrived(ledger):
         while waiting and rng.random() < 0.3:  # The record's own label may come in the same message.
             record, device, *guesses = waiting.pop(rng.randrange(len(waiting)))
             last[device] = label = rng.choice(CLASSES)
-            ledger.add_lessons([(record, label, number)])
+            ledger.add_lessons([(record, label, number, None)])
             learned[label] += 1
             majority = label if learned[label] > learned[majority] else majority
             for counts, guess in zip(expected.values(), guesses, strict=True):
