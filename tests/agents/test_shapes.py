@@ -43,6 +43,7 @@ def test_a_recipe(plant, recipe, tmp_path, monkeypatch):
     pairs = (word.removeprefix("COLLSTREAM_").split("=") for word in shlex.split(block(recipe, "sh")) if "=" in word)
     plant.settings |= {name.lower(): value for name, value in pairs}
     (key, then, features), (reading, *findings) = EXPECTED[recipe], block(recipe, "json").splitlines()
+    plant.ensure_topics()
     plant.send([(key, reading)], "readings")
     plant.send([(key, finding) for finding in findings], "findings")
     if then:

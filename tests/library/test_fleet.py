@@ -1,5 +1,6 @@
 import io
 import pickle
+import sys
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -56,7 +57,11 @@ def test_a_new_device_borrows_from_the_fleet():
 
 
 def test_a_loaded_fleet_goes_on_as_the_saved_one(tmp_path, monkeypatch):
-    monkeypatch.setattr(pickle, "loads", None)
+    def only_for_numba(data, loads=pickle.loads):
+        assert sys._getframe(1).f_globals["__name__"].startswith("numba."), "only the cache of kernels is a pickle"
+        return loads(data)
+
+    monkeypatch.setattr(pickle, "loads", only_for_numba)
     fleet, waiting = Fleet(partitions=2, window=30, thresholds="true=0.2"), examples(20, seed=1)
     fleet.learn_many(examples(400))
     fleet.predict_many((device, x) for device, x, _ in waiting)
