@@ -1,36 +1,38 @@
-"""The register of classes, as fields of another format's frame."""
+"""The register of classes, as part of another format's frame."""
 
+import dataclasses
+import operator
 from typing import Any
 
-from ..learning.fleet.classes import MAX_CLASSES, Classes
+import numpy as np
+from numpy.typing import NDArray
+
+from ..learning.fleet.classes import MAX_CANDIDATES, MAX_CLASSES, Classes, Usage
 from .frames import Frame
 from .models import read_classes
 
+MAX_GENERATION = 2**31 - 2**20  # A device's block keeps it in 31 bits.
+_USAGE_FIELDS = [field.name for field in dataclasses.fields(Usage)]
 
-def class_fields(classes: Classes) -> dict[str, Any]:
+
+def register_fields(classes: Classes) -> dict[str, Any]:
+    return {"classes": classes.names, "sole_sender": classes.sole_sender}
+
+
+def register_arrays(classes: Classes) -> dict[str, NDArray[np.int64]]:
+    """`usage` has a row for each class, and then for each candidate."""
+    usage = list(map(operator.attrgetter(*_USAGE_FIELDS), (*classes.usage, *classes.candidates.values())))
     return {
-        "classes": classes.names,
-        "owners": classes.owners,
-        "repeated": classes.repeated,
-        "deferred": list(classes.deferred),
-        "deferred_by": list(classes.deferred.values()),
-        "first_devices": classes.devices,
+        "usage": np.array(usage, np.int64).reshape(-1, len(_USAGE_FIELDS)),
+        "candidates": np.array(list(classes.candidates), np.int64),
     }
 
 
-def read_register(frame: Frame) -> Classes:
-    names = read_classes(frame, MAX_CLASSES)
-    owners, deferred, senders, devices = (
-        _all_of(frame, name, int) for name in ("owners", "deferred", "deferred_by", "first_devices")
-    )
-    repeated = _all_of(frame, "repeated", bool)
-    frame.require(
-        len(names) == len(owners) == len(repeated) and len(deferred) == len(senders), "its classes do not match"
-    )
-    return Classes(names, owners, repeated, dict(zip(deferred, senders, strict=True)), devices)
-
-
-def _all_of(frame: Frame, name: str, kind: type) -> list[Any]:
-    items = frame.field(name, list)
-    frame.require({*map(type, items)} <= {kind}, f"{name} are not all of type {kind.__name__}")
-    return items
+def read_register(frame: Frame, exact_labels: bool) -> Classes:
+    names, hashes = read_classes(frame, MAX_CLASSES), frame.array("candidates", np.int64, None).tolist()
+    rows = frame.array("usage", np.int64, len(names) + len(hashes), len(_USAGE_FIELDS), least=0, most=2**53)
+    usage = [Usage(*row) for row in rows.tolist()]
+    valid = len(hashes) <= MAX_CANDIDATES and all(each.generation <= MAX_GENERATION for each in usage)
+    frame.require(valid, "its classes do not match")
+    candidates = dict(zip(hashes, usage[len(names) :], strict=True))
+    return Classes(exact_labels, dict(zip(names, usage, strict=False)), candidates, frame.field("sole_sender", int))

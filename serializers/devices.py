@@ -7,20 +7,23 @@ from numpy.typing import NDArray
 
 from ..errors import CorruptError
 from ..learning.device.limits import MAX_MODELS
+from ..learning.device.refit import generation_of, map_classes, renumber_recents
 from ..learning.device.update import RunningMean
 from ..learning.device.validation import is_valid_state
 from ..learning.ensemble.decision import RECENT_BYTES, RECENT_CLASS, RECENT_FIELDS
+from ..learning.fleet.classes import Classes
 from ..learning.fleet.peer_candidates import MAX_PUBLISHED_PEERS, PeerCandidate
 from ..learning.fleet.snapshots import SharedModels
 from ..learning.options import LearningOptions
 from ..learning.partition.model import EXTRA_LOSS_ROWS, PartitionModel, PartitionState
-from .classes import class_fields, read_register
+from .classes import read_register, register_arrays, register_fields
 from .frames import Format
 from .models import MAX_COUNT, dump_model, load_peer, read_model_ids
 
 LEARNED = Format("a device's learned state", b"CSdv", 2)
 PARTITION_MODEL = Format("a partition's state", b"CSco", 2)
 _BLOCK_BYTES = struct.Struct("<I")
+_GENERATION_BYTES = 4
 
 
 def join_learned(block: bytes, feature_names: bytes) -> bytes:
@@ -43,23 +46,49 @@ def dump_learned(partition_model: PartitionModel, slot: int) -> bytes:
 
 
 def dump_recent(partition_model: PartitionModel, slots: NDArray[np.int32]) -> list[bytes]:
-    """What predicting changes in each device. It has no envelope, since it travels inside a device's activity."""
-    return partition_model.arena.arrays.recents[slots].reshape(-1).view(f"V{RECENT_BYTES}").tolist()
+    """What predicting changes in each device, and the generation of its classes; without one, that is 0.
+
+    It has no envelope, since it travels inside a device's activity.
+    """
+    arena = partition_model.arena
+    generation = arena.template.generation.to_bytes(_GENERATION_BYTES, "little")
+    rows = np.empty((len(slots), RECENT_BYTES + _GENERATION_BYTES), np.uint8)
+    rows[:, :RECENT_BYTES], rows[:, RECENT_BYTES:] = (
+        arena.arrays.recents[slots].reshape(-1, RECENT_BYTES),
+        [*generation],
+    )
+    return rows.view(f"V{rows.shape[1]}").ravel().tolist()
 
 
-def load_device(partition_model: PartitionModel, device: str, learned: bytes | None, recent: bytes | None) -> int:
-    """Open a device, and return its slot."""
-    arena, classes = partition_model.arena, len(partition_model.classes.names)
+def load_device(
+    partition_model: PartitionModel,
+    device: str,
+    learned: bytes | None,
+    recent: bytes | None,
+    source: Classes | None = None,
+) -> int:
+    """Open a device, and return its slot.
+
+    For one that moves here, `source` is the classes of the partition that wrote its rows. It loses those that this
+    partition has not adopted.
+    """
+    arena, source = partition_model.arena, source or partition_model.classes
     block, feature_names = split_learned(LEARNED.open(learned)) if learned else (b"", b"")
-    if block and not is_valid_state(np.frombuffer(block, np.uint8), classes):
+    classes = len(source.names)
+    if block and not (
+        is_valid_state(np.frombuffer(block, np.uint8), classes) and generation_of(block) <= source.generation
+    ):
         raise CorruptError(f"{LEARNED.name} is corrupt: its parts do not match")
-    if recent and (len(recent) != RECENT_BYTES or max(recent[RECENT_CLASS::RECENT_FIELDS]) >= max(1, classes)):
+    previous, generation = (recent or b"")[:RECENT_BYTES], int.from_bytes((recent or b"")[RECENT_BYTES:], "little")
+    if recent and (len(previous) < RECENT_BYTES or max(previous[RECENT_CLASS::RECENT_FIELDS]) >= max(1, classes)):
         raise CorruptError("a device's last prediction is corrupt")
     slot = arena.open(device)
     if block:
-        arena.restore(slot, block, feature_names)
+        arena.restore(slot, block, feature_names, source)
     if recent:
-        arena.arrays.recents[slot].flat = np.frombuffer(recent, np.uint8)
+        arena.arrays.recents[slot].flat = np.frombuffer(previous, np.uint8)
+        if source is not partition_model.classes or generation != source.generation:
+            renumber_recents(arena.arrays.recents[slot], map_classes(source, generation, partition_model.classes))
     return slot
 
 
@@ -67,7 +96,8 @@ def dump_partition_model(partition_model: PartitionModel) -> bytes:
     state = partition_model.state
     peers = state.published_peers
     return PARTITION_MODEL.pack(
-        class_fields(state.classes),
+        register_fields(state.classes),
+        **register_arrays(state.classes),
         counts=state.class_counts,
         model_ids=np.array(state.model_ids, np.int32),
         usual=np.array(state.mean_loss),
@@ -83,7 +113,7 @@ def load_partition_model(
 ) -> PartitionModel:
     """Give the `shared` models that it will use, or it forgets the mean losses of users' models."""
     frame = PARTITION_MODEL.unpack(data)
-    classes, model_ids = read_register(frame), read_model_ids(frame, "model_ids", MAX_MODELS)
+    classes, model_ids = read_register(frame, options.exact_labels), read_model_ids(frame, "model_ids", MAX_MODELS)
     counts = frame.array("counts", np.float32, None, least=0, most=MAX_COUNT)
     mean_loss = RunningMean(
         *frame.array("usual", np.float32, 2, len(model_ids) + EXTRA_LOSS_ROWS, least=0, most=MAX_COUNT)

@@ -10,6 +10,7 @@ from ..learning.ensemble.stacking import MAX_WEIGHT
 from ..learning.features.quantiles import MAX_RANKED_NUMBERS, MAX_SEEN, RESERVOIR_VALUES
 from ..learning.features.vocabulary import Vocabulary
 from ..learning.fleet.admission import AGREEMENT_NUMBERS, BUCKETS
+from ..learning.fleet.classes import MAX_CLASSES
 from ..learning.fleet.learner import FleetLearner
 from ..learning.models import softmax as linear
 from ..learning.models.fleet_linear import EXPERT_NOISE, LINEAR, LINEAR_MODELS, MAX_INPUTS, NOISE, REGRESSIONS
@@ -17,7 +18,7 @@ from ..learning.models.lda import Moments
 from ..learning.models.prototypes import MAX_CENTROIDS
 from ..learning.options import LearningOptions
 from .chunks import is_count
-from .classes import class_fields, read_register
+from .classes import read_register, register_arrays, register_fields
 from .frames import Format, Frame
 from .models import (
     MAX_COUNT,
@@ -38,9 +39,11 @@ _REGRESSIONS = LINEAR_MODELS[:REGRESSIONS]
 def dump_learner(learner: FleetLearner) -> dict[bytes, bytes]:
     samples, inputs = learner.samples, learner.inputs
     data = LEARNER.pack(
-        class_fields(learner.classes)
+        register_fields(learner.classes)
         | {"learned": learner.learned, "reopened_at": learner.reopened_at, "models": _REGRESSIONS},
+        **register_arrays(learner.classes),
         counts=learner.counts,
+        numbered_at=learner.numbered_at,
         covariance=learner.stacker.covariance,
         checkpoint_counts=learner.stacker.checkpoints.counts,
         checkpoint_weights=learner.stacker.checkpoints.weights,
@@ -62,7 +65,7 @@ def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> Fleet
     if not rows:
         return learner
     frame = LEARNER.unpack(b"".join(rows[key] for key in sorted(rows)))
-    learner.classes = read_register(frame)
+    learner.classes = read_register(frame, options.exact_labels)
     learner.log.end, learner.reopened_at = frame.field("learned", int), frame.field("reopened_at", int)
     learner.counts = frame.array("counts", np.float32, None, least=0, most=MAX_COUNT)
     classes = len(learner.counts)
@@ -73,6 +76,8 @@ def load_learner(rows: Mapping[bytes, bytes], options: LearningOptions) -> Fleet
         or len(learner.centroids.counts) != MAX_CENTROIDS
     ):
         raise CorruptError(f"{LEARNER.name} is corrupt: its parts do not match")
+    learner.classes.prefer(np.pad(learner.counts, (0, len(learner.classes.names) - classes)).tolist())
+    learner.numbered_at = frame.array("numbered_at", np.int64, MAX_CLASSES, least=0)
     inputs = len((stacking := read_stacking(frame)).input_ids)
     covariance = frame.array("covariance", np.float64, inputs, inputs, least=-1, most=1)
     learner.stacker.restore(stacking, covariance, _read_checkpoints(frame, inputs), learner.learned)

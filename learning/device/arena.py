@@ -12,9 +12,9 @@ from ..ensemble.region_table import REGIONS, RegionTable
 from ..features.hashing import NUMBER
 from ..features.keys import kind_of
 from ..features.names import prune_feature_names
-from ..fleet.classes import device_id
+from ..fleet.classes import Classes, device_id
 from .layout import INPUTS_USED, Device, copy_in, copy_out, device_of, release, table_of
-from .refit import Template
+from .refit import Template, generation_of, map_classes, renumber_recents
 
 _SLOT_BYTES, _NAMES_SLACK_BYTES = 48, 2048
 
@@ -32,11 +32,11 @@ class DeviceArrays(NamedTuple):
 class DeviceArena:
     """Owns the devices' blocks of memory. A device's slot is its index in the arrays while it is open."""
 
-    def __init__(self, template: Template) -> None:
+    def __init__(self, template: Template, classes: Classes) -> None:
         empty, blank = np.zeros(0, np.int64), np.array([_copy_in(template.blank())])
         recents = np.zeros((0, REMEMBERED_CLASSES, RECENT_FIELDS), np.uint8)
         self.arrays = DeviceArrays(empty, empty, recents, blank, np.zeros(1, np.int64))
-        self.template = template
+        self.template, self._classes = template, classes
         self.names: list[str] = []
         self.feature_names: dict[int, bytes] = {}
         self._unfitted = np.zeros(0, np.bool_)  # Blocks that were last used under another template.
@@ -85,6 +85,8 @@ class DeviceArena:
 
     def use(self, template: Template) -> None:
         """Change the template. Each device's block is fitted to it when that device is next used."""
+        if template.generation != self.template.generation:
+            renumber_recents(self.arrays.recents, map_classes(self._classes, self.template.generation, self._classes))
         if template != self.template:
             self.template, self._unfitted = template, self.arrays.addresses != 0
             old, self.arrays.blank[0] = self.arrays.blank.item(), _copy_in(template.blank())
@@ -93,20 +95,21 @@ class DeviceArena:
     def refit(self, slots: NDArray[np.int32]) -> None:
         """Make these devices ready for the kernels."""
         for slot in set(slots[self._unfitted[slots]].tolist()):
-            self._put(slot, self.block(slot))
+            self._put(slot, self.block(slot), self._classes)
 
     def block(self, slot: int) -> bytes:
         address = self.arrays.addresses.item(slot)
         return copy_out(address) if address else b""
 
-    def restore(self, slot: int, block: bytes, feature_names: bytes) -> None:
-        """Fill a slot that was just opened, from a block that has passed `is_valid_state`."""
-        self._put(slot, block)
+    def restore(self, slot: int, block: bytes, feature_names: bytes, source: Classes) -> None:
+        """Fill a slot that was just opened, from a valid block that numbers its classes as `source` does."""
+        self._put(slot, block, source)
         self.feature_names[slot] = feature_names
         self._names_bytes += len(feature_names)
 
-    def _put(self, slot: int, block: bytes) -> None:
-        block = block if self.template.fits(block) else self.template.refit(block)
+    def _put(self, slot: int, block: bytes, source: Classes) -> None:
+        if source is not self._classes or not self.template.fits(block):
+            block = self.template.refit(block, map_classes(source, generation_of(block), self._classes))
         old, self.arrays.addresses[slot] = self.arrays.addresses.item(slot), _copy_in(block)
         self.arrays.block_bytes[0] += len(block) - (release(old) if old else 0)
         self._unfitted[slot] = False
@@ -114,7 +117,7 @@ class DeviceArena:
     def read(self, slot: int) -> tuple[Device, RegionTable]:
         """Views of a copy of the device's block."""
         if self._unfitted[slot]:
-            self._put(slot, self.block(slot))
+            self._put(slot, self.block(slot), self._classes)
         block = bytearray(self.block(slot) or self.template.blank())
         return device_of(block), table_of(block)
 

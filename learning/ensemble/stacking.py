@@ -17,7 +17,7 @@ from ..compiled.memory import view
 from ..models import registry
 from ..models.registry import MAX_USER_MODELS, StackingPrior, find_models, is_user_model, model_id
 from ..models.softmax import softmax
-from .meta_features import MetaFeatures, read_meta_features, write_header
+from .meta_features import GENERATION_BYTES, MetaFeatures, read_meta_features, write_header
 from .rollback import CHECKPOINT_FIELDS, Checkpoints
 
 # The inputs after the models'. Kernels count them from the end.
@@ -119,7 +119,8 @@ class Stacker:
     def learn(self, served: Sequence[bytes], labels: Indices, labels_before: int) -> None:
         """Learn from records' meta-features, and the row in each of its true class."""
         header = write_header(self.input_ids)
-        others = {at: read_meta_features(data) for at, data in enumerate(served) if not data.startswith(header)}
+        ours = header[:-GENERATION_BYTES]
+        others = {at: read_meta_features(data) for at, data in enumerate(served) if not data.startswith(ours)}
         seen = sorted({id_ for input_ids in {each.input_ids for each in others.values()} for id_ in input_ids})
         if any(is_user_model(id_) and id_ not in self.input_ids for id_ in seen):
             self._arrange(seen, labels_before)
@@ -135,10 +136,8 @@ class Stacker:
 
     def _aligned(self, served: MetaFeatures) -> bytes:
         """Its values as [class, our input]. An input that it lacks is 0, which is a model with nothing to say."""
-        width = len(served.input_ids)
-        values = np.frombuffer(served.values, np.int8, len(served.values) // width * width).reshape(-1, width)
         sources = np.array(find_models(served.input_ids, self.input_ids))
-        return (values[:, sources] * (sources >= 0)).tobytes()
+        return (served.values[:, sources] * (sources >= 0)).tobytes()
 
 
 class _Filter(NamedTuple):

@@ -27,9 +27,6 @@ class Borrowing:
     def __init__(self, shared: SharedModels, classes: Classes, options: LearningOptions, partition: int) -> None:
         self.shared, fleet, specs = shared, shared.fleet, pool_models(shared.trained)
         counts = dict(zip(fleet.classes, fleet.counts.tolist(), strict=True)) if fleet else {}
-        for label, count in counts.items():
-            if count > 0:
-                classes.adopt(label)
         self.classes = len(classes.names)
         self.counts = np.array([counts.get(label, 0) for label in classes.names], np.float32)
         self._fleet_columns = _columns(fleet.classes if fleet else [], classes)
@@ -71,8 +68,9 @@ class Borrowing:
 
 def _columns(names: list[str], classes: Classes) -> tuple[_Columns, _Columns]:
     """Our numbers and a model's, for the classes that both have."""
-    theirs = [column for column, name in enumerate(names) if name in classes.numbers]
-    ours = [classes.numbers[names[column]] for column in theirs]
+    numbers = list(map(classes.number_of, names))
+    theirs = [column for column, number in enumerate(numbers) if number >= 0]
+    ours = [numbers[column] for column in theirs]
     return (slice(len(ours)), slice(len(ours))) if ours == theirs == list(range(len(ours))) else (ours, theirs)
 
 
@@ -89,7 +87,7 @@ def _locate_peers(models: Sequence[PeerModel], classes: Classes) -> Peers:
     columns = np.zeros((len(models), len(classes.names)), np.uint8)
     for peer, model in enumerate(models):
         for column, label in enumerate(model.classes, 1):
-            if (number := classes.numbers.get(label)) is not None:
+            if (number := classes.number_of(label)) >= 0:
                 columns[peer, number] = column
     ids, locations = np.array([m.id for m in models], np.int64), np.array([m.location for m in models], np.int64)
     return Peers(ids, locations.reshape(len(models), LOCATION_FIELDS), columns)

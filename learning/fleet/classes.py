@@ -1,102 +1,187 @@
-"""The classes that labels have named, and who may name more."""
+"""The register of classes: which labels are classes, how they are spelled, and their numbers.
+
+1. A label is *proven* once it keeps coming: from a second device, in three separate runs, or twenty times. It is then a
+   class. An order number never is proven.
+2. An unproven label is a class too, at once or, if there are many such classes, when it comes again. That does not hold
+   for a device with many unproven labels. Its unproven classes are also kept from the other devices.
+3. When the classes are full, the stalest gives way.
+"""
 
 import zlib
-from dataclasses import dataclass, field
+from collections import Counter
+from collections.abc import Container, Iterable, Sequence
+from dataclasses import dataclass
 
-from ...errors import RefusedError, quoted
+from ..labels import class_key
 
 MAX_CLASSES = 250
-# Classes that only one device uses. A device that is alone may have half of all.
-MAX_CLASSES_OF_ONE_DEVICE, _CLASSES_OF_A_LONE_DEVICE = 16, 128
-# Past these, a new label becomes a class only when it comes again, which an order number never does.
-_UNREPEATED_OF_ONE_DEVICE, _UNREPEATED = 8, 32
-MAX_DEFERRED_OF_ONE_DEVICE, _MAX_DEFERRED = 64, 1024
-_DEFERRED_OF_A_SUSPECT = 32
-SHARED = 0
+PROVING_RUNS, PROVING_LABELS = 3, 20
+MAX_UNPROVEN_OF_A_DEVICE, MAX_UNPROVEN_OF_A_LONE_DEVICE, MAX_CLASSES_AT_FIRST_SIGHT = 16, 128, 32
+MAX_CANDIDATES, MAX_CANDIDATES_OF_A_DEVICE = 1024, 256
+SEVERAL, NOBODY = 0, -1  # In place of a device's id.
 
 
 def device_id(device: str) -> int:
-    """Stable, and never SHARED."""
+    """A stable hash of a device's name, from 1 up."""
     return zlib.crc32(device.encode(errors="replace")) + 1
 
 
-@dataclass
+@dataclass(slots=True)
+class Usage:
+    """How a label has been used. The counts stop once it is proven."""
+
+    sender: int  # The one device that has sent it, or SEVERAL.
+    labels: int = 0
+    runs: int = 0  # Another unproven label from its device ends a run.
+    last_used: int = 0  # By the register's clock.
+    generation: int = 0  # Of the register, when the class got its number.
+
+    @property
+    def proven(self) -> bool:
+        return self.sender == SEVERAL or self.runs >= PROVING_RUNS or self.labels >= PROVING_LABELS
+
+
 class Classes:
-    """A class keeps its number for good, so numbers can be stored."""
+    """The classes of one partition, or of the fleet learner. Each numbers them in its own way.
 
-    names: list[str] = field(default_factory=list)
-    owners: list[int] = field(default_factory=list)  # The one device that has used each, or SHARED.
-    repeated: list[bool] = field(default_factory=list)
-    deferred: dict[int, int] = field(default_factory=dict)  # The hash of a label seen once, and its device.
-    devices: list[int] = field(default_factory=list)  # The first few to send a label.
+    A class that gives way leaves its number to the newcomer, and that starts a new `generation`. Whatever stores class
+    numbers must store the generation too, and ask `recycled_since` before it trusts them.
+    """
 
-    def __post_init__(self) -> None:
-        self.numbers = {name: number for number, name in enumerate(self.names)}
+    def __init__(
+        self,
+        exact: bool = False,
+        usage: dict[str, Usage] | None = None,
+        candidates: dict[int, Usage] | None = None,
+        sole_sender: int = NOBODY,
+    ) -> None:
+        self.exact = exact  # Whether letter case tells classes apart.
+        self.names, self.usage = list(usage or {}), list((usage or {}).values())
+        self.candidates = candidates or {}  # Labels that are no classes yet, by their hash, the stalest first.
+        self.sole_sender = sole_sender  # The only device that has sent labels, or SEVERAL.
+        self.clock = max((each.last_used for each in (*self.usage, *self.candidates.values())), default=0)
+        self.generation = max((each.generation for each in self.usage), default=0)
+        self.protected: Container[int] = ()  # Classes that do not give way: at most half of them.
+        self.prefer([0] * len(self.names))
 
-    def admit(self, device: str, label: str) -> int:
-        """The label's class, or -1 if it must come once more to be one. Raises RefusedError past a limit."""
-        number = self.numbers.get(label)
-        crowded = len(self.devices) * MAX_CLASSES_OF_ONE_DEVICE >= _CLASSES_OF_A_LONE_DEVICE
-        if number is not None and self.owners[number] == SHARED and crowded:
-            return number
-        sender = device_id(device)
-        if number is None:
-            number = self._introduce(sender, device, label)
-        else:
-            self.repeated[number] = True
-            if self.owners[number] != sender:
-                self.owners[number] = SHARED
-        if not crowded and sender not in self.devices:
-            self.devices.append(sender)
+    def prefer(self, counts: Sequence[float]) -> None:
+        """Where stored classes differ only in spelling, send new labels to the one with the highest count."""
+        order = sorted(range(len(self.names)), key=lambda number: (counts[number], -number))
+        self._by_key = {class_key(self.names[number], self.exact): number for number in order}
+        self._by_name = {name: number for number, name in enumerate(self.names)}
+
+    def find(self, label: str) -> int:
+        """The class that a label means, or -1."""
+        return self._by_key.get(class_key(label, self.exact), -1)
+
+    def number_of(self, name: str) -> int:
+        """The class that a model or another register calls by this name, or -1."""
+        return self._by_name[name] if name in self._by_name else self.find(name)
+
+    def spelling(self, name: str) -> str:
+        """What the class that once had this name is called now, since it may have taken the fleet's spelling."""
+        return name if name in self._by_name or (number := self.find(name)) < 0 else self.names[number]
+
+    def recycled_since(self, generation: int) -> list[int]:
+        """The numbers that have gone to another class since then."""
+        return [number for number, usage in enumerate(self.usage) if usage.generation > generation]
+
+    def admit(self, sender: int, label: str) -> int:
+        """Count a label from a device. Returns its class, which may be new, or -1 if it is no class yet."""
+        self.clock += 1
+        if sender != self.sole_sender:
+            self.sole_sender = sender if self.sole_sender == NOBODY else SEVERAL
+        if (number := self.find(label)) < 0:
+            return self._consider(sender, label)
+        if (usage := self.usage[number]).sender != SEVERAL:
+            self._count(usage, sender)
+        usage.last_used = self.clock
         return number
 
-    def _introduce(self, sender: int, device: str, label: str) -> int:
-        if len(self.names) >= MAX_CLASSES:
-            raise RefusedError("classes", f"label {quoted(label)} is past the limit of {MAX_CLASSES} classes")
-        key = device_id(label)
-        first_sender = self.deferred.get(key)
-        owned = [repeated for owner, repeated in zip(self.owners, self.repeated, strict=True) if owner == sender]
-        if first_sender in (None, sender) and len(owned) >= self._allowance():
-            reason = f"{quoted(device)} already has {len(owned)} classes that no other device uses"
-            raise RefusedError("classes", f"label {quoted(label)} would be a new class, but {reason}")
-        if first_sender is not None:
-            del self.deferred[key]
-            return self._append(label, sender if first_sender == sender else SHARED, True)
-        if owned.count(False) < _UNREPEATED_OF_ONE_DEVICE and self.repeated.count(False) < _UNREPEATED:
-            return self._append(label, sender, False)
-        if self._deferred_of(sender) >= MAX_DEFERRED_OF_ONE_DEVICE:
-            reason = f"{quoted(device)} has sent over {MAX_DEFERRED_OF_ONE_DEVICE} labels that never came again"
-            raise RefusedError("classes", f"label {quoted(label)} would be a new class, but {reason}")
-        if len(self.deferred) >= _MAX_DEFERRED:
-            del self.deferred[next(iter(self.deferred))]
-        self.deferred[key] = sender
+    def admit_all(self, senders: Sequence[int], labels: Sequence[str | None]) -> list[int]:
+        """The same for a batch. None is no class, and neither is one that gives way before the batch ends."""
+        generation, pairs = self.generation, zip(senders, labels, strict=True)
+        numbers = [-1 if label is None else self.admit(sender, label) for sender, label in pairs]
+        if self.generation == generation:
+            return numbers
+        return [n if n >= 0 and n == self.find(label or "") else -1 for n, label in zip(numbers, labels, strict=True)]
+
+    def _count(self, usage: Usage, sender: int) -> None:
+        if usage.sender != sender:
+            usage.sender = SEVERAL
+        elif not usage.proven:
+            interrupted = any(other.last_used > usage.last_used for other in self._unproven(sender))
+            usage.labels, usage.runs = usage.labels + 1, usage.runs + (interrupted or not usage.labels)
+
+    def _consider(self, sender: int, label: str) -> int:
+        """Make a class of a label that is none, or keep it as a candidate."""
+        key = self._hash(label)
+        self._count(usage := self.candidates.pop(key, None) or Usage(sender), sender)
+        usage.last_used = self.clock
+        on_trust = usage.labels > 1 or sum(not each.proven for each in self.usage) < MAX_CLASSES_AT_FIRST_SIGHT
+        if usage.proven or (on_trust and len(self._unproven(sender)) < self._max_unproven()):
+            # A device that fills the register makes room among its own classes.
+            own = [number for number, each in enumerate(self.usage) if each.sender == sender]
+            return self._add(label.strip(), usage, own if 2 * len(own) > MAX_CLASSES else range(MAX_CLASSES))
+        self._keep_candidate(key, usage)
         return -1
 
-    def adopt(self, label: str) -> int:
-        """The number of a class that the fleet knows, or -1 if there is no room for it."""
-        if label not in self.numbers and len(self.names) < MAX_CLASSES:
-            self._append(label, SHARED, True)
-        return self.numbers.get(label, -1)
+    def _keep_candidate(self, key: int, usage: Usage) -> None:
+        own = [other for other, each in self.candidates.items() if each.sender == usage.sender]
+        if len(own) >= MAX_CANDIDATES_OF_A_DEVICE:
+            del self.candidates[own[0]]
+        elif len(self.candidates) >= MAX_CANDIDATES:
+            del self.candidates[next(iter(self.candidates))]
+        self.candidates[key] = usage
+
+    def _add(self, name: str, usage: Usage, may_give_way: Iterable[int]) -> int:
+        if (number := len(self.names)) < MAX_CLASSES:
+            self.names.append(name)
+            self.usage.append(usage)
+        else:
+            number = min(may_give_way, key=lambda each: (each in self.protected, self.usage[each].last_used))
+            self._keep_candidate(self._hash(self.names[number]), self.usage[number])  # Its next label brings it back.
+            self.generation = usage.generation = self.generation + 1
+            self.usage[number] = usage
+        self._name(number, name)
+        return number
+
+    def _name(self, number: int, name: str) -> None:
+        old, self.names[number] = self.names[number], name
+        self._by_name.pop(old, None)
+        self._by_name[name] = number
+        if self.find(old) == number:
+            del self._by_key[class_key(old, self.exact)]
+        for other, each in enumerate(self.names):  # The old name may have had another spelling among the classes.
+            self._by_key.setdefault(class_key(each, self.exact), other)
+
+    def adopt(self, names: Sequence[str], make_room: bool = True) -> None:
+        """Take the classes of the fleet or of another register, as it spells them. Others give way if `make_room`."""
+        theirs = set(names)
+        for name in names:
+            if name in self._by_name:
+                continue
+            if (number := self.find(name)) >= 0 and self.names[number] not in theirs:
+                self._name(number, name)
+            elif make_room or len(self.names) < MAX_CLASSES:
+                self.candidates.pop(self._hash(name), None)
+                others = (number for number, own in enumerate(self.names) if own not in theirs)
+                self._add(name, Usage(SEVERAL, last_used=self.clock), others)
 
     def doubtful(self) -> list[int]:
-        """The classes of devices that keep inventing them. Other devices are never given these as answers."""
-        suspects = {
-            owner
-            for owner in set(self.owners) - {SHARED}
-            if self._deferred_of(owner) >= _DEFERRED_OF_A_SUSPECT or self.owners.count(owner) >= self._allowance()
-        }
-        alone = len(self.devices) == 1
-        return [] if alone else [number for number, owner in enumerate(self.owners) if owner in suspects]
+        """The unproven classes of devices that have too many unproven labels. No other device is given these."""
+        unproven = Counter(each.sender for each in (*self.usage, *self.candidates.values()) if not each.proven)
+        return [
+            number
+            for number, each in enumerate(self.usage)
+            if not each.proven and unproven[each.sender] > self._max_unproven()
+        ]
 
-    def _append(self, label: str, owner: int, repeated: bool) -> int:
-        self.numbers[label] = len(self.names)
-        self.names.append(label)
-        self.owners.append(owner)
-        self.repeated.append(repeated)
-        return self.numbers[label]
+    def _unproven(self, sender: int) -> list[Usage]:
+        return [each for each in (*self.usage, *self.candidates.values()) if each.sender == sender and not each.proven]
 
-    def _allowance(self) -> int:
-        return max(MAX_CLASSES_OF_ONE_DEVICE, _CLASSES_OF_A_LONE_DEVICE // max(1, len(self.devices)))
+    def _max_unproven(self) -> int:
+        return MAX_UNPROVEN_OF_A_DEVICE if self.sole_sender == SEVERAL else MAX_UNPROVEN_OF_A_LONE_DEVICE
 
-    def _deferred_of(self, sender: int) -> int:
-        return list(self.deferred.values()).count(sender)
+    def _hash(self, label: str) -> int:
+        return zlib.crc32(class_key(label, self.exact).encode(errors="replace"))

@@ -24,13 +24,14 @@ from ..models.fleet_linear import (
     UNIT,
     Regressions,
     count_tokens,
+    forget_classes,
     grow_inputs,
     learn_regression,
     new_inputs,
     predict_regression,
     publish_weights,
 )
-from ..models.lda import Moments, follow_inputs, learn_moments, new_moments, solve
+from ..models.lda import Moments, follow_inputs, forget_moments, learn_moments, new_moments, solve
 from ..models.prototypes import (
     MAX_CENTROIDS,
     Centroids,
@@ -42,7 +43,7 @@ from ..models.prototypes import (
 from ..models.softmax import CERTAINTY, MAX_DIMENSIONS, SparseExample, find_rows
 from ..options import LearningOptions
 from .admission import AGREEMENT_NUMBERS, BUCKETS, accept_label, has_changed, rate_limit
-from .classes import Classes, device_id
+from .classes import MAX_CLASSES, SEVERAL, Classes, device_id
 from .label_log import NOT_LEARNED, LabelLog, Logged
 from .snapshots import FleetSnapshot
 from .training_context import NO_ROW, read_contexts
@@ -51,6 +52,7 @@ _SLICE_EXAMPLES, _MIN_RESPONSIBILITY = 256, 0.02
 # Counts fade over this many labels. Those of the classes fade more slowly, for the sake of the rare ones.
 _HORIZON_LABELS, _CLASS_FADING, _KEPT_AFTER_CHANGE_LABELS = 20_000, 0.4, 100
 _IN_MODELS, _IN_CLASS_COUNTS = range(2)
+_MIN_LABELS_OF_A_CLASS = 64
 
 
 class Example(NamedTuple):
@@ -108,9 +110,10 @@ class FleetLearner:
     """The online models that all devices share, the quantiles of their numbers, and the stacker."""
 
     def __init__(self, options: LearningOptions) -> None:
-        self.options, self.classes, self.log = options, Classes(), LabelLog()
+        self.options, self.classes, self.log = options, Classes(options.exact_labels), LabelLog()
         self.reopened_at = 0  # The examples before this serial were all but forgotten.
         self.counts = np.zeros(0, np.float32)
+        self.numbered_at = np.zeros(MAX_CLASSES, np.int64)  # Before this serial, a number was another class's.
         self.samples, self.quantiles = new_samples(), NO_QUANTILES
         self.inputs, self.centroids, self.moments = new_inputs(), new_centroids(), new_moments()
         self.stacker = Stacker()
@@ -132,11 +135,11 @@ class FleetLearner:
         return [receipt for part in parts for receipt in self._learn_part(_last_words(part))]
 
     def _learn_part(self, examples: Sequence[Example]) -> list[Receipt]:
-        labels = np.array([self._admit(example) for example in examples], np.int64)
-        buckets = np.array([device_id(example.device) % BUCKETS for example in examples], np.int64)
+        senders = [device_id(example.device) for example in examples]
+        labels, buckets = self._admit(senders, examples), np.array(senders) % BUCKETS
         originals = self._find_originals(examples)
         # A label that replaces one that was learned adds nothing to its device's share.
-        limited = np.array([example.label is not None for example in examples])
+        limited = (labels >= 0) & ~np.isin(labels, self._starved_classes())
         limited[list(originals)] = False
         limited[limited] = np.logical_not(rate_limit(self.taken, buckets[limited]))
         labels[limited | np.isin(labels, self.classes.doubtful())] = -1
@@ -160,18 +163,36 @@ class FleetLearner:
             )
         return receipts
 
-    def _admit(self, example: Example) -> int:
-        try:
-            return -1 if example.label is None else self.classes.admit(example.device, example.label)
-        except RefusedError:
-            return -1
+    def _admit(self, senders: list[int], examples: Sequence[Example]) -> Indices:
+        """The class of each example, or -1. The models forget a class that gives way."""
+        classes, generation = self.classes, self.classes.generation
+        numbers = classes.admit_all(senders, [example.label for example in examples])
+        if classes.generation != generation:
+            recycled = classes.recycled_since(generation)
+            self.numbered_at[recycled] = self.learned
+            recycled = [number for number in recycled if number < len(self.counts)]
+            self.counts[recycled] = self.centroids.counts[np.isin(self.centroids.labels, recycled)] = 0
+            forget_classes(self.inputs, recycled)
+            forget_moments(self.moments, recycled)
+        return np.array(numbers, np.int64)
+
+    def _starved_classes(self) -> list[int]:
+        """The classes that have few labels, and only one device to get more from. Its share does not limit those."""
+        counts = itertools.chain(self.counts.tolist(), itertools.repeat(0))
+        return [
+            number
+            for number, (usage, count) in enumerate(zip(self.classes.usage, counts, strict=False))
+            if usage.sender != SEVERAL and usage.proven and count < _MIN_LABELS_OF_A_CLASS
+        ]
 
     def _find_originals(self, examples: Sequence[Example]) -> dict[int, Logged]:
         """By the place of a correction or withdrawal, the label that it replaces, if that was learned."""
         places = [place for place, example in enumerate(examples) if example.previous is not None]
         found = self.log.find([examples[place].record for place in places]) if places else []
         return {
-            place: each for place, each in zip(places, found, strict=True) if each and each.label < len(self.counts)
+            place: each
+            for place, each in zip(places, found, strict=True)
+            if each and each.label < len(self.counts) and each.serial >= self.numbered_at[each.label]
         }
 
     def _train(

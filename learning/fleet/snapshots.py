@@ -52,6 +52,11 @@ class FleetSnapshot:
         return sum(array.nbytes for array in (self.keys, self.weights, *self.quantiles, *self.centroids))
 
     @property
+    def offered_classes(self) -> list[str]:
+        """The classes that any device may answer."""
+        return [name for name, count in zip(self.classes, self.counts.tolist(), strict=True) if count > 0]
+
+    @property
     def batch_models(self) -> dict[str, BatchModel]:
         """Its models apart from the linear ones, by name."""
         return {"fleet:centroids": Prototypes(self.classes, self.centroids)} if self.centroids.centres.size else {}

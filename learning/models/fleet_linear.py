@@ -67,6 +67,11 @@ def grow_inputs(vocabulary: Vocabulary, inputs: Sparse, classes: int) -> Regress
     )
 
 
+def forget_classes(vocabulary: Vocabulary, classes: list[int]) -> None:
+    """Make these classes' weights and counts as new."""
+    vocabulary.arrays["cells"][:, :, classes] = vocabulary.arrays["counts"][:, :, classes] = 0
+
+
 @inline_kernel
 def is_token(key: int) -> bool:
     """Whether an input is a bin, a category or words: something that Bayes can count."""

@@ -76,6 +76,13 @@ def learn_moments(moments: Moments, keys: Keys, example: SparseExample, rows: In
         moments.sums[dimension, label] = min(max(moments.sums[dimension, label], -limit), limit)
 
 
+def forget_moments(moments: Moments, classes: list[int]) -> None:
+    """Take these classes' means out. Their scatter about those means cannot be told from the rest, and stays."""
+    sums = moments.sums[:, classes]
+    moments.products[:] -= np.tril(np.einsum("ic,jc->ij", sums / moments.counts[classes].clip(1e-9), sums))
+    moments.sums[:, classes] = moments.counts[classes] = 0
+
+
 def solve(moments: Moments) -> tuple[Keys, Doubles]:
     """The discriminant: the keys of its inputs, and their weights as [input, class]. The prior is left out."""
     _, counts, sums, products = moments

@@ -8,14 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ...errors import RefusedError
 from ..compiled.arrays import Bytes, Flags, Floats
 from ..device.arena import DeviceArena
+from ..device.corrections import DROPPED
 from ..device.limits import MAX_PEER_SLOTS
-from ..device.refit import FIRST_LOSS, Template, remap_losses
+from ..device.refit import FIRST_LOSS, Template, map_classes, remap_losses
 from ..device.update import PeerTrial, RunningMean
 from ..ensemble.decision import ClassCounts
-from ..ensemble.meta_features import write_header
+from ..ensemble.meta_features import read_meta_features, write_header
 from ..ensemble.pool import new_pool
 from ..ensemble.region_table import member_words
 from ..ensemble.selection import make_rules
@@ -26,11 +26,11 @@ from ..features.hashing import Features, HashedBatch
 from ..features.names import encode_feature_names
 from ..features.quantiles import rank_rows
 from ..fleet.borrowing import Borrowing
-from ..fleet.classes import Classes
+from ..fleet.classes import MAX_CLASSES, Classes
 from ..fleet.peer_candidates import PeerCandidate, choose_number, make_candidate
 from ..fleet.snapshots import PeerModel, SharedModels
 from ..fleet.training_context import NO_ROW, TrainingContexts, write_contexts
-from ..labels import scrambled
+from ..labels import class_key, scrambled
 from ..models.experts import EXPERTS
 from ..models.local import MAX_OWN_CLASSES, MAX_OWN_INPUTS
 from ..models.registry import find_models
@@ -96,9 +96,9 @@ class PartitionModel:
         self.options, self.partition = options, partition
         if state is None:
             mean_loss = RunningMean(np.full(EXTRA_LOSS_ROWS, FIRST_LOSS, "f4"), np.zeros(EXTRA_LOSS_ROWS, "f4"))
-            state = PartitionState(Classes(), np.zeros(0, np.float32), (), mean_loss, {}, set())
+            state = PartitionState(Classes(options.exact_labels), np.zeros(0, np.float32), (), mean_loss, {}, set())
         self.classes, self._class_counts, self._model_ids, self.mean_loss, self._published, self._changed = state
-        self.arena = DeviceArena(Template(options.window, options.peers, self._model_ids))
+        self.arena = DeviceArena(self._template(), self.classes)
         self.open, self.close = self.arena.open, self.arena.close
         self.first_quantiles = FirstQuantiles()
         published = options.method == "published"
@@ -107,7 +107,7 @@ class PartitionModel:
         self.rules = make_rules(options, self._max_regions + 1) if published else None
         self._candidates: list[int] = []
         self._labels_since_candidates = 0
-        self._arrange(shared or SharedModels())
+        self._arrange(shared or SharedModels(), new_fleet=True)
 
     @property
     def state(self) -> PartitionState:
@@ -121,20 +121,26 @@ class PartitionModel:
 
     def use(self, shared: SharedModels) -> None:
         """Borrow from these models from now on."""
-        if shared is not self.borrowing.shared or self.borrowing.classes != len(self.classes.names):
-            self._arrange(shared)
+        classes, before = self.classes, self.borrowing
+        same_classes = before.classes == len(classes.names) and self.arena.template.generation == classes.generation
+        if shared is not before.shared or not same_classes:
+            self._arrange(shared, new_fleet=shared.fleet is not before.shared.fleet)
 
-    def _arrange(self, shared: SharedModels) -> None:
+    def _arrange(self, shared: SharedModels, new_fleet: bool) -> None:
         """Size the event loop's arrays for the present models and classes."""
-        options, window = self.options, self.options.window
+        options, window, exact = self.options, self.options.window, self.options.exact_labels
+        if shared.fleet:
+            # An old snapshot must not push out the class that has just taken the place of one of its own.
+            self.classes.adopt(shared.fleet.offered_classes, make_room=new_fleet)
         self.borrowing = borrowing = Borrowing(shared, self.classes, options, self.partition)
-        classes, thresholds = borrowing.classes, options.class_thresholds()
-        if more := classes - len(self._class_counts):
-            self._class_counts = np.pad(self._class_counts, (0, more))
+        self._follow_classes(borrowing.counts)
+        classes = borrowing.classes
+        thresholds = {class_key(name, exact): threshold for name, threshold in options.class_thresholds().items()}
         if borrowing.model_ids != self._model_ids:
             self._change_models(borrowing.model_ids)
+        self.arena.use(self._template())
         self._names = [*borrowing.names, *(f"peer:{model.device}" for model in borrowing.peer_models), "fleet:prior"]
-        self._header = np.frombuffer(write_header(borrowing.input_ids), np.uint8)
+        self._header = np.frombuffer(write_header(borrowing.input_ids, self.classes.generation), np.uint8)
         self._pool = new_pool(borrowing.members, options.peers, classes)
         weighing = new_weighing(len(self._pool.prior_weights), window)
         logits = np.empty((window, MAX_OWN_CLASSES + 1), np.float32)
@@ -142,7 +148,7 @@ class PartitionModel:
             grid=options.grid,
             balanced=options.objective == "balanced",
             has_fleet=bool(borrowing.counts.any()),
-            thresholds=np.array([thresholds.get(label, 0) for label in self.classes.names], np.float32),
+            thresholds=np.array([thresholds.get(class_key(name, exact), 0) for name in self.classes.names], np.float32),
             stacking_weights=borrowing.stacking_weights,
             class_counts=ClassCounts(borrowing.counts, self._class_counts, np.empty(classes, np.float32)),
             mean_loss=self.mean_loss,
@@ -151,12 +157,23 @@ class PartitionModel:
             rows=np.empty(MAX_OWN_INPUTS, np.int64),
         )
 
+    def _follow_classes(self, fleet_counts: Floats) -> None:
+        classes = self.classes
+        if more := len(classes.names) - len(self._class_counts):
+            self._class_counts = np.pad(self._class_counts, (0, more))
+        self._class_counts[classes.recycled_since(self.arena.template.generation)] = 0
+        classes.prefer((fleet_counts if fleet_counts.any() else self._class_counts).tolist())
+        # A class may be common in the fleet, though no device here has had it as a label for long.
+        classes.protected = {n for n in np.argsort(-fleet_counts)[: MAX_CLASSES // 2].tolist() if fleet_counts[n]}
+
     def _change_models(self, model_ids: tuple[int, ...]) -> None:
         (means, counts), stored_ids = self.mean_loss, list(self._model_ids)
         counts = remap_losses(counts, stored_ids, model_ids)
         counts[np.flatnonzero(np.array(find_models(stored_ids, model_ids)) < 0)] = 0
         self._model_ids, self.mean_loss = model_ids, RunningMean(remap_losses(means, stored_ids, model_ids), counts)
-        self.arena.use(Template(self.options.window, self.options.peers, model_ids))
+
+    def _template(self) -> Template:
+        return Template(self.options.window, self.options.peers, self._model_ids, self.classes.generation)
 
     def step(
         self,
@@ -167,6 +184,7 @@ class PartitionModel:
     ) -> Outcome:
         """Take the events in order; one that no label names is predicted. How they are batched changes no prediction.
 
+        The exception is a class that gives way to another, which does so at the start of the batch.
         `labels` are in the order of their events, and `features` are those of their records, by event.
         """
         numbers, previous = self._admit(slots, labels)
@@ -207,7 +225,7 @@ class PartitionModel:
             self._candidates = [*self._candidates, *slots[labelled[-_MAX_CANDIDATES:]].tolist()][-_MAX_CANDIDATES:]
             served = [each.served for each in labels]
             served = [meta_features[each].tobytes() if isinstance(each, int) else each for each in served]
-            label_rows = np.where(events.labels[labelled] < 0, NO_ROW, events.labels[labelled])
+            label_rows = np.array(list(map(self._label_row, numbers, served)))
             contexts = write_contexts(TrainingContexts(results.responsibilities[labelled], label_rows, served))
         names = self.classes.names.copy()
         return Outcome(
@@ -231,15 +249,29 @@ class PartitionModel:
 
     def _admit(self, slots: NDArray[np.int32], labels: Sequence[LabelEvent]) -> tuple[list[int], list[int]]:
         """The class of each label, which may be a new one, and of the label that it replaces."""
-        classes, devices, numbers, replaced = self.classes, self.arena.names, [], []
-        for event, _, label, previous, _, _ in labels:
-            replaced.append(NO_CLASS if previous is None else classes.numbers.get(previous, NO_CLASS))
-            try:
-                number = -1 if label is None else classes.admit(devices[slots.item(event)], label)
-            except RefusedError:
-                number = -1
-            numbers.append(number if number >= 0 else NO_CLASS)
-        return numbers, replaced
+        if not labels:
+            return [], []
+        classes, generation = self.classes, self.classes.generation
+        senders = self.arena.arrays.ids[slots[[each.event for each in labels]]].tolist()
+        numbers = classes.admit_all(senders, [each.label for each in labels])
+        replaced = [-1 if each.previous is None else classes.find(each.previous) for each in labels]
+        void = {-1, *(classes.recycled_since(generation) if classes.generation != generation else ())}
+        return [NO_CLASS if n < 0 else n for n in numbers], [NO_CLASS if n in void else n for n in replaced]
+
+    def _label_row(self, number: int, served: bytes) -> int:
+        """The row of a class in a record's meta-features, unless its number was another class's then."""
+        if number < 0:
+            return NO_ROW
+        since = self.classes.usage[number].generation
+        return NO_ROW if since and since > read_meta_features(served).generation else number
+
+    def renumber_served(self, served: bytes, source: Classes) -> bytes:
+        """The meta-features of a record that moves here from a partition with the classes `source`."""
+        input_ids, generation, old = read_meta_features(served)
+        numbers = map_classes(source, generation, self.classes)[: len(old)]
+        values, kept = np.zeros((len(self.classes.names), len(input_ids)), np.int8), np.flatnonzero(numbers != DROPPED)
+        values[numbers[kept]] = old[kept]
+        return write_header(input_ids, self.classes.generation) + values.tobytes()
 
     def _name_regions(self, events: Events, unnamed: Flags, features: Mapping[int, Features]) -> None:
         entries = np.flatnonzero(unnamed)

@@ -8,7 +8,7 @@ from ...errors import RefusedError
 from ...learning.ensemble.relevance import MEASURES
 from .classifier import Classifier
 from .counts import Counts
-from .records import Label, Observation, Record, observe
+from .records import Label, Observation, Record, as_label, observe
 
 
 class NaiveBayes(Classifier):
@@ -38,7 +38,7 @@ class NaiveBayes(Classifier):
         return self._counts.features
 
     def learn_one(self, x: Record, y: Label) -> None:
-        counted = self._counts.add(observe(x), y)
+        counted = self._counts.add(observe(x), y := as_label(y))
         if not self.window:
             return
         self._latest.append((counted, y))

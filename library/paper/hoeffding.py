@@ -7,7 +7,7 @@ from ...errors import RefusedError
 from ...learning.ensemble.relevance import GAIN
 from .classifier import Classifier, most_likely
 from .counts import Counts, Split
-from .records import Label, Observation, Record, observe
+from .records import Label, Observation, Record, as_label, observe
 
 MAX_LEAVES = 10_000
 
@@ -57,10 +57,11 @@ class HoeffdingTree(Classifier):
         self._root = _Node({})
 
     def learn_one(self, x: Record, y: Label) -> None:
+        y = as_label(y)
         leaf = self._leaf(seen := observe(x))
         by_bayes = leaf.counts.posterior(seen)
         leaf.counts.add(seen, y)
-        leaf.bayes_lead += (most_likely(by_bayes) == y) - (most_likely(leaf.classes) == y)
+        leaf.bayes_lead += int(most_likely(by_bayes) == y) - int(most_likely(leaf.classes) == y)
         leaf.classes[y] = leaf.classes.get(y, 0) + 1
         records = sum(leaf.counts.classes.values())
         if records % self.grace_period == 0 and len(leaf.counts.classes) > 1:

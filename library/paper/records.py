@@ -32,7 +32,7 @@ def as_label(y: Any) -> Label:
         hash(y)
     except TypeError:
         raise RefusedError("label", f"a label is a single value, not {type(y).__name__}") from None
-    if y is None or type(y).__name__ == "NAType" or y != y:
+    if y is None or type(y).__name__ == "NAType" or y != y or (isinstance(y, str) and not y.strip()):
         raise RefusedError("label", "the label is missing")
     return y
 

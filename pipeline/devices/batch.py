@@ -17,11 +17,10 @@ from ...serializers.predictions import Predictions, dump_predictions
 from ..join.arrivals import Arrivals, Repeat
 from ..join.keys import record_identity
 from ..join.labelling import LabelChange
+from ..stages.counting import count_class
 from ..stages.protocol import Counters, Output
 from .cache import DeviceCache
 from .sampler import Sampler
-
-OTHER_CLASSES = "(other)"
 
 
 class Truth(NamedTuple):
@@ -124,17 +123,18 @@ class BatchRunner:
         for change, slot, label, before in zip(changes, slots.tolist(), outcome.labels, outcome.previous, strict=True):
             _, record, mark, previous, _, at = change
             answer = predicted[record.served] if isinstance(record.served, int) else record.predicted
+            answer = answer and self._model.classes.spelling(answer)
             right, was_right = answer is not None and answer == label, answer is not None and answer == before
             if previous is None:
                 counters["labels_total",] += 1
                 mark.learned = cache.count_label(slot, right)
             else:
-                counters["scores_withdrawn_total", before or OTHER_CLASSES, "right" if was_right else "wrong"] += 1
+                count_class(counters, "scores_withdrawn_total", before, "right" if was_right else "wrong")
                 mark.learned = cache.change_label(
                     slot, previous.learned, was_right, None if mark.text is None else right
                 )
             if mark.text is not None:
-                counters["scored_total", label or OTHER_CLASSES, "right" if right else "wrong"] += 1
+                count_class(counters, "scored_total", label, "right" if right else "wrong")
             if trace := self._trace:
                 at = trace.reading if at < 0 else max(at, record.offset)
                 trace.truths.append(Truth(record.offset, mark.text, at, previous and previous.text))

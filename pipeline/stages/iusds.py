@@ -15,6 +15,7 @@ from ...serializers.label_log import dump_log_pages, load_log_pages
 from ...serializers.learner import dump_learner, load_learner
 from ...serializers.models import dump_model
 from ..options import Options
+from .counting import count_class
 from .protocol import Counters, Gauge, KeyValueStore, Output
 from .skipping import readable
 
@@ -67,8 +68,8 @@ class IusdsStage:
         self._counters["chunks_total",] += 1
         kept = Counter(record.label for record in chunk.records)
         for label, count in chunk.stands_for.items():
-            self._counters["chunk_rows_total", label, "before"] += count
-            self._counters["chunk_rows_total", label, "after"] += kept[label]
+            count_class(self._counters, "chunk_rows_total", label, "before", count)
+            count_class(self._counters, "chunk_rows_total", label, "after", kept[label])
         for step, count in chunk.removed.items():
             self._counters["chunk_removed_total", step] += count
 

@@ -1,6 +1,7 @@
-"""Version 1 of what devices and the fleet have learned. It knew its models only by their order."""
+"""Version 1 of what devices and the fleet have learned. It knew models by their order, and recycled no class."""
 
 import math
+from collections import Counter
 from dataclasses import replace
 
 import numpy as np
@@ -9,9 +10,11 @@ from ...errors import CorruptError
 from ...learning.device import layout
 from ...learning.ensemble.meta_features import HEADERLESS_INPUTS
 from ...learning.ensemble.rollback import CHECKPOINT_FIELDS
+from ...learning.fleet.classes import MAX_CLASSES, NOBODY, PROVING_LABELS, SEVERAL, Classes, Usage
 from ...learning.models.registry import model_id
+from ..classes import register_arrays, register_fields
 from ..devices import LEARNED, PARTITION_MODEL, join_learned, split_learned
-from ..frames import read_frame, write_frame
+from ..frames import Frame, read_frame, write_frame
 from ..learner import LEARNER
 from ..models import FLEET
 
@@ -31,6 +34,7 @@ _COUNTERS = (
     layout.GATING_FEATURE,
     layout.GATING_STRENGTH,
 )
+_REGISTER_NUMBERS = "owners", "deferred", "deferred_by", "first_devices"
 _HEAD = len(_SHAPE) + len(_COUNTERS) + 3
 
 
@@ -76,7 +80,7 @@ def _upgrade_block(block: bytes) -> bytes:
 
 
 def upgrade_partition_model(payload: bytes) -> bytes:
-    frame = read_frame(PARTITION_MODEL.name, payload)
+    frame = _with_register(read_frame(PARTITION_MODEL.name, payload))
     return write_frame(frame.fields, **frame.arrays | {"model_ids": _INPUT_IDS[:_MODELS]})
 
 
@@ -86,10 +90,37 @@ def upgrade_fleet(payload: bytes) -> bytes:
 
 
 def upgrade_learner(payload: bytes) -> bytes:
-    frame = read_frame(LEARNER.name, payload)
+    frame = _with_register(read_frame(LEARNER.name, payload))
     added = {
         "stacked_ids": _INPUT_IDS,
+        "numbered_at": np.zeros(MAX_CLASSES, np.int64),
         "checkpoint_counts": np.zeros((0, CHECKPOINT_FIELDS), np.int64),
         "checkpoint_weights": np.zeros((0, len(_INPUT_IDS)), np.float32),
     }
     return write_frame(frame.fields | {"models": _REGRESSIONS, "reopened_at": 0}, **frame.arrays | added)
+
+
+def _with_register(frame: Frame) -> Frame:
+    """The frame with today's register of classes.
+
+    A class that had come twice is proven, unless its device was suspected of inventing them. The rarest counts as the
+    stalest.
+    """
+    names, repeated = frame.texts("classes"), frame.field("repeated", list)
+    owners, deferred, senders, devices = (frame.field(name, list) for name in _REGISTER_NUMBERS)
+    numbers = [*owners, *deferred, *senders, *devices]
+    valid = all(type(number) is int and 0 <= number <= 2**32 for number in numbers) and len(deferred) == len(senders)
+    frame.require(valid and len({*names}) == len(names) == len(owners) == len(repeated), "its classes do not match")
+    owned, pending, allowance = Counter(owners), Counter(senders), max(16, 128 // max(1, len(devices)))
+    suspects = {each for each in owned if len(devices) > 1 and (pending[each] >= 32 or owned[each] >= allowance)}
+    counts = frame.array("counts", np.float32, None).tolist() + [0] * len(names)
+    ranks = np.argsort(np.argsort(counts[: len(names)])).tolist()
+    usage = {
+        name: Usage(owner, PROVING_LABELS if again and owner not in suspects else 1, runs=1, last_used=rank)
+        for name, owner, again, rank in zip(names, owners, repeated, ranks, strict=True)
+    }
+    # Those hashes were one more than today's.
+    candidates = {key - 1: Usage(sender, labels=1, runs=1) for key, sender in zip(deferred, senders, strict=True)}
+    sole_sender = SEVERAL if len(devices) > 1 else devices[0] if devices else NOBODY
+    classes = Classes(False, usage, candidates, sole_sender)
+    return Frame(frame.name, frame.fields | register_fields(classes), frame.arrays | register_arrays(classes))

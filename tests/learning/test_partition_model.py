@@ -1,12 +1,10 @@
-import contextlib
 import random
 
 import psutil
 import pytest
 
-from collstream.errors import CollstreamError, RefusedError
+from collstream.errors import CollstreamError
 from collstream.learning.device.explain import explain
-from collstream.learning.fleet.classes import MAX_CLASSES, MAX_CLASSES_OF_ONE_DEVICE, Classes
 from collstream.learning.fleet.peer_candidates import MAX_PUBLISHED_PEERS
 from collstream.learning.options import LearningOptions
 from collstream.learning.partition.model import PartitionModel
@@ -189,39 +187,3 @@ def test_explain_names_regions_as_the_records_did():
     assert {("mode", "category", "a"), ("note", "word", "noisy")} <= named
     partition_model = PartitionModel(LearningOptions(), 0)
     assert explain(partition_model, partition_model.open("new")).regions == []
-
-
-def send_all(classes, device, labels):
-    for label in labels:
-        with contextlib.suppress(RefusedError):
-            classes.admit(device, label)
-
-
-@pytest.mark.parametrize("repeats", [1, 3])
-def test_order_numbers_as_labels_leave_room_for_others_and_are_kept_from_them(repeats):
-    classes = Classes()
-    for number in range(10):
-        send_all(classes, f"pump-{number}", ["ok", "fault"])
-    send_all(classes, "till", (f"order {number // repeats}" for number in range(2000)))
-    assert len(classes.names) <= 2 + MAX_CLASSES_OF_ONE_DEVICE
-    assert classes.doubtful() == list(range(2, len(classes.names)))
-    with pytest.raises(RefusedError, match="'till'"):
-        classes.admit("till", "one more")
-    assert classes.admit("till", "ok") == 0
-    assert classes.admit("pump-0", "leak") == len(classes.names) - 1
-
-
-@pytest.mark.parametrize("devices", [1, 3, 50])
-def test_a_hundred_real_classes_are_all_taken(devices):
-    classes, rng = Classes(), random.Random(0)
-    for _ in range(3000):
-        classes.admit(str(rng.randrange(devices)), str(rng.randrange(100)))
-    assert (len(classes.names), classes.doubtful()) == (100, [])
-
-
-def test_classes_have_a_limit():
-    classes = Classes()
-    for number in range(MAX_CLASSES):
-        send_all(classes, f"a{number}", [str(number)] * 2)
-    with pytest.raises(RefusedError, match=f"limit of {MAX_CLASSES}"):
-        classes.admit("b", "one more")

@@ -3,12 +3,13 @@ import math
 import random
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy.stats import chi2_contingency
 from sklearn.metrics import mutual_info_score
 from sklearn.naive_bayes import BernoulliNB, CategoricalNB, GaussianNB
 
-from collstream import CollstreamError, HoeffdingTree, NaiveBayes, concept_similarity, sea, stagger
+from collstream import CollStream, CollstreamError, HoeffdingTree, NaiveBayes, concept_similarity, sea, stagger
 from collstream.learning.ensemble.relevance import CHI2, GAIN
 from collstream.library.paper import counts, hoeffding
 from collstream.library.paper.records import observe
@@ -152,3 +153,13 @@ def test_concept_similarity_is_agreement_less_disagreement():
     assert concept_similarity(second, third, sample) == pytest.approx(14 / 27 - 13 / 27, abs=0.05)
     with pytest.raises(CollstreamError, match="no record"):
         concept_similarity(first, second, [])
+
+
+@pytest.mark.parametrize("make", [NaiveBayes, HoeffdingTree, CollStream])
+@pytest.mark.parametrize("missing", [None, float("nan"), np.float32("nan"), pd.NA, pd.NaT, " "])
+def test_a_missing_label_is_refused_and_is_no_class(make, missing):
+    model = make()
+    model.learn_one({"heat": 1.0}, np.int64(0))
+    with pytest.raises(CollstreamError, match="missing"):
+        model.learn_one({"heat": 2.0}, missing)
+    assert model.predict_proba_one({"heat": 2.0}) == {0: 1.0}
