@@ -12,12 +12,12 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.exposition import CONTENT_TYPE_PLAIN_0_0_4
 from prometheus_client.registry import Collector
 
+from ..pipeline.stages.counting import OTHER_CLASSES
 from ..pipeline.stages.protocol import Counters, Gauge
 from .catalogue import CATALOGUE, PREFIX
 
 CONTENT_TYPE = CONTENT_TYPE_PLAIN_0_0_4
 MAX_CLASS_SERIES = 256
-OTHER_CLASSES = "(other)"
 RECENT_LABELS = 2000
 # Each class has a window of its own, since a rare one may have no label at all among the last few thousand.
 RECENT_CLASS_LABELS = 200

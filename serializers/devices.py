@@ -13,7 +13,7 @@ from ..learning.device.validation import is_valid_state
 from ..learning.ensemble.decision import RECENT_BYTES, RECENT_CLASS, RECENT_FIELDS
 from ..learning.fleet.classes import Classes
 from ..learning.fleet.peer_candidates import MAX_PUBLISHED_PEERS, PeerCandidate
-from ..learning.fleet.snapshots import SharedModels
+from ..learning.fleet.snapshots import PeerModel, SharedModels
 from ..learning.options import LearningOptions
 from ..learning.partition.model import EXTRA_LOSS_ROWS, PartitionModel, PartitionState
 from .classes import read_register, register_arrays, register_fields
@@ -93,10 +93,12 @@ def load_device(
 
 
 def dump_partition_model(partition_model: PartitionModel) -> bytes:
+    """It changes with every label, so it leaves out the peers' models that the models topic already holds."""
     state = partition_model.state
     peers = state.published_peers
+    unsent = {number: dump_model(peers[number].model) for number in peers if number in state.changed_peers}
     return PARTITION_MODEL.pack(
-        register_fields(state.classes),
+        register_fields(state.classes) | {"peer_devices": [peer.model.device for peer in peers.values()]},
         **register_arrays(state.classes),
         counts=state.class_counts,
         model_ids=np.array(state.model_ids, np.int32),
@@ -104,14 +106,14 @@ def dump_partition_model(partition_model: PartitionModel) -> bytes:
         changed=np.array(sorted(state.changed_peers), np.uint8),
         offered=np.array(list(peers), np.uint8),
         losses=np.array([peer.loss for peer in peers.values()]),
-        **{f"offer_{number}": np.frombuffer(dump_model(peer.model), np.uint8) for number, peer in peers.items()},
+        **{f"offer_{number}": np.frombuffer(model, np.uint8) for number, model in unsent.items()},
     )
 
 
 def load_partition_model(
     data: bytes, options: LearningOptions, partition: int, shared: SharedModels | None = None
 ) -> PartitionModel:
-    """Give the `shared` models that it will use, or it forgets the mean losses of users' models."""
+    """Give the `shared` models that it will use, which hold its published peers and name the users' models."""
     frame = PARTITION_MODEL.unpack(data)
     classes, model_ids = read_register(frame, options.exact_labels), read_model_ids(frame, "model_ids", MAX_MODELS)
     counts = frame.array("counts", np.float32, None, least=0, most=MAX_COUNT)
@@ -122,9 +124,14 @@ def load_partition_model(
     changed, numbers = (
         frame.array(name, np.uint8, None, most=MAX_PUBLISHED_PEERS - 1).tolist() for name in ("changed", "offered")
     )
-    peers = {
-        number: PeerCandidate(load_peer(frame.array(f"offer_{number}", np.uint8, None).tobytes()), loss)
-        for number, loss in zip(numbers, frame.array("losses", np.float64, len(numbers), least=0).tolist(), strict=True)
-    }
+    devices, losses = frame.texts("peer_devices"), frame.array("losses", np.float64, len(numbers), least=0).tolist()
+    frame.require(len(devices) == len(numbers), "its peers do not match")
+    sent, peers = {model.device: model for model in shared.peers.values()} if shared else {}, {}
+    for number, device, loss in zip(numbers, devices, losses, strict=True):
+        if f"offer_{number}" in frame.arrays:
+            model = load_peer(frame.array(f"offer_{number}", np.uint8, None).tobytes())
+        else:  # One that has yet to arrive keeps its number, and is only compared as if it said nothing.
+            model = sent.get(device) or PeerModel(device, [], np.zeros(0, np.int64), np.zeros((0, 2), np.float32))
+        peers[number] = PeerCandidate(model, loss)
     state = PartitionState(classes, counts, model_ids, mean_loss, peers, set(changed))
     return PartitionModel(options, partition, state, shared)

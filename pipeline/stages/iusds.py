@@ -1,6 +1,5 @@
 """Every device's labels in; the fleet's models and balanced chunks out."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -8,18 +7,20 @@ import orjson
 
 from ...learning.fleet.learner import Example, Receipt
 from ...learning.iusds.chunker import Chunk, Chunker, ChunkRow
+from ...learning.models.registry import FLEET_KEY
 from ...serializers.chunker import dump_head, dump_records, load_chunker
 from ...serializers.chunks import chunk_id, dump_chunk
 from ...serializers.examples import load_examples
-from ...serializers.label_log import dump_log_pages, load_log_pages
-from ...serializers.learner import dump_learner, load_learner
 from ...serializers.models import dump_model
+from ...serializers.publications import Publication, dump_publication, load_publication
 from ..options import Options
 from .counting import count_class
+from .learner_store import LearnerStore
+from .pacing import is_due
 from .protocol import Counters, Gauge, KeyValueStore, Output
 from .skipping import readable
 
-_HEAD, _FRESH, _CARRY, _LEARNER, _LOG = b"head", b"fresh/", b"carry/", b"learner/", b"log/"
+_HEAD, _FRESH, _CARRY, _PUBLISHED = b"head", b"fresh/", b"carry/", b"published"
 _RECORD_OVERHEAD_BYTES = 48  # The JSON around its features and label, in a chunk.
 
 
@@ -30,12 +31,10 @@ class IusdsStage:
 
     def __init__(self, options: Options, table: KeyValueStore, counters: Counters, chunks: bool = True) -> None:
         self._table, self._counters, self._chunks = table, counters, chunks
-        rows = {key.removeprefix(_LEARNER): value for key, value in table.scan(_LEARNER)}
-        self._learner = load_learner(rows, options.learning)
-        self._digests = {key: _digest(value) for key, value in rows.items()}
-        self._learner_bytes = sum(map(len, rows.values()))
-        load_log_pages(self._learner.log, (page for _, page in table.scan(_LOG)))
-        self._saved_serial = self._learner.learned
+        self._store = LearnerStore(table, options.learning)
+        self._learner, row = self._store.learner, table.get(_PUBLISHED)
+        self._published = self._saved_published = load_publication(row) if row else Publication(self._learner.learned)
+        self._unpublished, self._now_ms = self._published.labels != self._learner.learned, 0
 
         head, fresh, carry = table.get(_HEAD), dict(table.scan(_FRESH)), dict(table.scan(_CARRY))
         self._chunker = load_chunker(head, fresh.values(), carry.values()) if head else Chunker()
@@ -44,13 +43,11 @@ class IusdsStage:
         self._saved_carry = {label: _serials(records) for label, records in self._chunker.carry.items()}
 
         self._outbox: list[tuple[bytes, bytes]] = []
-        self._unpublished = self._unsaved = False
 
     def process(self, values: Sequence[bytes]) -> list[Output]:
-        examples = [each for some in readable(values, load_examples, "iusds", self._counters) for each in some]
-        if examples:
-            self._unpublished = self._unsaved = True
-            receipts = self._learner.learn(examples)
+        read = list(readable(values, lambda value: (value, load_examples(value)), "iusds", self._counters))
+        if examples := [example for _, some in read for example in some]:
+            self._unpublished, receipts = True, self._store.learn([value for value, _ in read], examples)
             for example, receipt in zip(examples, receipts, strict=True) if self._chunks else ():
                 self._chunk(example, receipt)
         return []
@@ -79,31 +76,22 @@ class IusdsStage:
         outputs = []
         if self._outbox:
             outputs.append(Output("training", [key for key, _ in self._outbox], [value for _, value in self._outbox]))
-        if self._unpublished:
-            outputs.append(Output("models", [b"fleet"], [dump_model(self._learner.snapshot())]))
+        if self._unpublished and is_due(self._published, self._learner.learned, now_ms):
+            outputs.append(Output("models", [FLEET_KEY.encode()], [model := dump_model(self._learner.snapshot())]))
             self._counters["models_published_total", "fleet"] += 1
-        self._outbox, self._unpublished = [], False
+            self._published, self._unpublished = Publication(self._learner.learned, now_ms, len(model)), False
+        self._outbox, self._now_ms = [], now_ms
         return outputs
 
     def save(self) -> None:
-        if self._unsaved:
-            self._save_learner()
+        self._store.save(self._now_ms)
+        if self._published != self._saved_published:
+            self._table.put(_PUBLISHED, dump_publication(self._published))
         if (head := dump_head(self._chunker)) != self._saved_head:
             self._table.put(_HEAD, head)
-            self._save_fresh()
-            self._save_carry()
-        self._saved_head, self._unsaved = head, False
-
-    def _save_learner(self) -> None:
-        rows = dump_learner(self._learner)
-        digests = {key: _digest(value) for key, value in rows.items()}
-        for key in self._digests | digests:
-            if digests.get(key) != self._digests.get(key):
-                self._table.put(_LEARNER + key, rows.get(key))
-        self._digests, self._learner_bytes = digests, sum(map(len, rows.values()))
-        for key, page in dump_log_pages(self._learner.log, self._saved_serial):
-            self._table.put(_LOG + key, page)
-        self._saved_serial = self._learner.learned
+        self._save_fresh()
+        self._save_carry()
+        self._saved_head, self._saved_published = head, self._published
 
     def _save_fresh(self) -> None:
         """The open chunk is a log: a checkpoint adds one run. The runs go when the chunk closes, or loses a record."""
@@ -126,7 +114,7 @@ class IusdsStage:
         self._saved_carry = serials
 
     def unsaved_bytes(self) -> int:
-        return self._outbox_bytes() + self._unsaved * self._learner_bytes
+        return self._outbox_bytes() + self._store.unsaved_bytes
 
     def _outbox_bytes(self) -> int:
         return sum(len(value) for _, value in self._outbox)
@@ -134,10 +122,6 @@ class IusdsStage:
     def gauges(self) -> Iterator[Gauge]:
         yield ("memory_bytes", "learner"), self._learner.nbytes
         yield ("memory_bytes", "chunks"), self._chunker.size_bytes + self._outbox_bytes()
-
-
-def _digest(row: bytes) -> bytes:
-    return hashlib.sha256(row).digest()
 
 
 def _serials(records: list[ChunkRow]) -> list[int]:

@@ -16,7 +16,7 @@ from ..classes import register_arrays, register_fields
 from ..devices import LEARNED, PARTITION_MODEL, join_learned, split_learned
 from ..frames import Frame, read_frame, write_frame
 from ..learner import LEARNER
-from ..models import FLEET
+from ..models import FLEET, load_peer
 
 LEARNED_1, PARTITION_MODEL_1, FLEET_1, LEARNER_1 = (
     replace(form, version=1) for form in (LEARNED, PARTITION_MODEL, FLEET, LEARNER)
@@ -81,7 +81,9 @@ def _upgrade_block(block: bytes) -> bytes:
 
 def upgrade_partition_model(payload: bytes) -> bytes:
     frame = _with_register(read_frame(PARTITION_MODEL.name, payload))
-    return write_frame(frame.fields, **frame.arrays | {"model_ids": _INPUT_IDS[:_MODELS]})
+    peers = (frame.array(f"offer_{number}", np.uint8, None) for number in frame.array("offered", np.uint8, None))
+    fields = frame.fields | {"peer_devices": [load_peer(peer.tobytes()).device for peer in peers]}
+    return write_frame(fields, **frame.arrays | {"model_ids": _INPUT_IDS[:_MODELS]})
 
 
 def upgrade_fleet(payload: bytes) -> bytes:

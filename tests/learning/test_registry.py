@@ -1,7 +1,6 @@
 """Models are added, removed and reordered under state that already exists."""
 
 import io
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -12,6 +11,7 @@ from collstream.learning.ensemble.stacking import Stacker, stacked_inputs
 from collstream.learning.features.hashing import name_hash
 from collstream.learning.models import registry
 from collstream.learning.models.registry import MAX_USER_MODELS, ModelSpec, model_id
+from collstream.learning.options import LearningOptions
 from collstream.pipeline.backtest.driver import Driver
 from collstream.pipeline.stages.protocol import Output
 from collstream.serializers.devices import dump_partition_model, load_partition_model
@@ -68,12 +68,10 @@ def test_the_order_of_the_registry_changes_no_answer_of_the_released_state(monke
 
 def test_a_removed_model_is_as_one_left_out_of_the_pool(monkeypatch):
     gone = "fleet:linear", "fleet:forest"
-    left_out = open_deployment()
-    for stage in left_out._devices:
-        options = replace(left_out.options.learning, pool=(*{*registry.model_names()} - {*gone}, "peer"))
-        stage._partition_model.options = options
-        stage._partition_model.use(replace(left_out._model_cache.shared))
-    before = probe(left_out)
+    with monkeypatch.context() as patch:
+        patch.setattr(LearningOptions, "uses", lambda _, model: model not in gone)
+        before = probe(open_deployment())
+    assert before != probe(open_deployment())
     monkeypatch.setattr(registry, "MODELS", [spec for spec in registry.MODELS if spec.name not in gone])
     driver = open_deployment()
     assert probe(driver) == before

@@ -50,6 +50,7 @@ def test_a_crash_after_any_checkpoint_changes_no_chunk_forest_or_row(seed):
         model for model in steady.models if model[0] == b"forest"
     ]
     assert list(crashing.trainer_table.scan(b"")) == list(steady.trainer_table.scan(b""))
+    assert crashing.models == steady.models
     for prefix in (b"head", b"fresh/", b"carry/"):
         assert list(crashing.iusds_table.scan(prefix)) == list(steady.iusds_table.scan(prefix))
 
@@ -68,7 +69,7 @@ def test_a_checkpoint_writes_only_what_changed():
     both.checkpoint()
     both.send(plant(1, 3))
     both.checkpoint()
-    chunker_rows = [value for key, value in both.iusds_table.puts.items() if not key.startswith((b"learner/", b"log/"))]
+    chunker_rows = [value for key, value in both.iusds_table.puts.items() if not key.startswith(b"journal/")]
     assert 0 < sum(map(len, chunker_rows)) < 1000
     models = len(both.models)
     both.checkpoint()
