@@ -30,6 +30,7 @@ NUMBERS = np.dtype(
         ("item", "<i4"),
         ("time_ms", "<i8"),
         ("event_ms", "<i8"),
+        ("likeliest", "<u8"),
         ("start", "<u4"),
         ("body_bytes", "<u4"),
         ("served_bytes", "<u4"),
@@ -47,10 +48,12 @@ INDEX_ROW = np.dtype(
         ("minutes", "<u2", BLOCK_ENTRIES),
     ]
 )
-_NUMBERS = struct.Struct("<QIqiqqIII")
+_NUMBERS = struct.Struct("<QIqiqqQIII")
 _HEAD = struct.Struct("<BI")  # The number of entries, and the size of the JSON that holds their texts.
 _lz4: Any = vars(cramjam)["lz4"]  # Its stubs declare no submodules.
 _TEXT_TYPES = frozenset((str, type(None)))
+# Each of a record's likeliest classes is its probability, in steps, and then its number in the partition.
+_LIKELIEST, _STEPS, _CLASS_BITS, _PAIR_BITS = 3, 8191, 8, 21
 
 
 class Entry(NamedTuple):
@@ -67,6 +70,7 @@ class Entry(NamedTuple):
     item: int
     time_ms: int  # Waits run on this: Kafka's timestamp, kept between its source's watermark and the present.
     event_ms: int  # Spans select on this: its time field, or else Kafka's timestamp.
+    likeliest: int = 0  # Its prediction's likeliest classes, from `pack_likeliest`. 0 where there was none.
 
 
 @dataclass(slots=True)
@@ -108,6 +112,20 @@ class Entries:
 
 
 BLANK = Entry("", None, None, b"", b"", 0, 0, 0, 0, 0, 0)  # Stands where an entry has been removed.
+
+
+def pack_likeliest(probabilities: NDArray[np.float32]) -> NDArray[np.int64]:
+    """For each row of [record, class], its three likeliest classes and their probabilities, as one number."""
+    pairs = (probabilities * _STEPS + 0.5).astype(np.int64) << _CLASS_BITS | np.arange(probabilities.shape[1])
+    if pairs.shape[1] > _LIKELIEST:
+        pairs = np.partition(pairs, -_LIKELIEST, axis=1)[:, -_LIKELIEST:]
+    return pairs @ (1 << _PAIR_BITS * np.arange(pairs.shape[1]))
+
+
+def unpack_likeliest(packed: int) -> dict[int, float]:
+    """The probability of each class, by its number."""
+    pairs = ((packed >> _PAIR_BITS * rank) % (1 << _PAIR_BITS) for rank in range(_LIKELIEST))
+    return {pair % (1 << _CLASS_BITS): round(steps / _STEPS, 4) for pair in pairs if (steps := pair >> _CLASS_BITS)}
 
 
 def dump_blocks(entries: Entries) -> list[bytes]:

@@ -10,7 +10,7 @@ from confluent_kafka import Message
 
 from ...errors import CollstreamError, quoted
 from ...learning.options import LearningOptions
-from ...pipeline.devices.inspection import activity_in, explain_device, keys_of
+from ...pipeline.devices.inspection import activity_in, details, explain_device, keys_of, summary
 from ...pipeline.partitioning import partition_of
 from ...pipeline.stages.protocol import Counters
 from ...topics.admin import Admin
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     elif not (devices := fleet.read_fleet(read("devices-state", list(range(state.partitions))))):
         note(f"{deployment.name} has no devices yet")
     elif args.json:
-        sys.stdout.buffer.writelines(_json_line(fleet.summary(*device)) for device in devices)
+        sys.stdout.buffer.writelines(_json_line(summary(*device)) for device in devices)
     else:
         sys.stdout.writelines(line + "\n" for line in fleet.lines(devices))
     sys.stdout.flush()
@@ -68,14 +68,14 @@ def _show_device(args: argparse.Namespace, read: Read, partitions: int) -> None:
     model_cache = ModelCache(Counters())
     for slot, model in _last_values(read("models", [0])).items():
         model_cache.receive(slot, model)
-    summary = fleet.summary(name, activity_in(rows[keys[0]]))
+    facts = summary(name, activity_in(rows[keys[0]]))
     with progress("Loading the kernels; the first time, compiling them"):
         explanation = explain_device(name, partition, rows, model_cache.shared, options)
     if args.json:
-        sys.stdout.buffer.write(_json_line(summary | device.details(explanation)))
+        sys.stdout.buffer.write(_json_line(facts | details(explanation)))
     else:
         console = plain_console()
-        console.print(*device.report(summary, explanation, console.width), sep="\n")
+        console.print(*device.report(facts, explanation, console.width), sep="\n")
 
 
 def _last_values(messages: Iterator[Message], keys: Container[bytes] | None = None) -> dict[bytes, bytes]:

@@ -16,16 +16,6 @@ _MAX_REGIONS, _MAX_NAME_COLUMNS = 150, 44
 _HEAT = ("#d7601c", "#f1a163", "#fbdcc0", "#dfe9f1", "#a3c8e2", "#5ba3d0")
 
 
-def details(explanation: Explanation) -> dict[str, Any]:
-    """A region's scores are in the order of the models."""
-    return {
-        "drift": explanation.drift,
-        "window": explanation.window,
-        "models": [model._asdict() for model in explanation.models],
-        "regions": [region._asdict() for region in explanation.regions],
-    }
-
-
 def report(summary: dict[str, Any], explanation: Explanation, terminal_columns: int) -> Iterator[RenderableType]:
     facts = f": {summary['records']:,} records and {summary['labels']:,} labels; last record {summary['last_record']}"
     yield Text.assemble((printable(summary["device"]), "bold"), facts)

@@ -1,16 +1,14 @@
 """The fleet, a line for each device."""
 
 from collections.abc import Iterable, Iterator
-from datetime import UTC, datetime
-from typing import Any
 
 from confluent_kafka import Message
 
-from ...pipeline.devices.inspection import activity_in, device_in
+from ...pipeline.devices.inspection import activity_in, device_in, summary
 from ...serializers.activity import RECENT_LABELS, Activity
 from ..display import printable
 
-_MAX_NAME_COLUMNS, _LAST_SECOND = 40, 253_402_300_799  # Of the year 9999, where datetime ends.
+_MAX_NAME_COLUMNS = 40
 
 
 def read_fleet(changelog: Iterable[Message]) -> list[tuple[str, Activity]]:
@@ -29,17 +27,6 @@ def read_fleet(changelog: Iterable[Message]) -> list[tuple[str, Activity]]:
         )
 
     return sorted(((device, activity_in(row)) for device, row in rows.items() if row), key=rank)
-
-
-def summary(device: str, activity: Activity) -> dict[str, Any]:
-    seen = datetime.fromtimestamp(min(max(activity.seen_ms // 1000, 0), _LAST_SECOND), UTC)
-    return {
-        "device": device,
-        "records": activity.records,
-        "labels": activity.labels,
-        "recent_accuracy": activity.recent_accuracy,
-        "last_record": seen.isoformat().replace("+00:00", "Z"),
-    }
 
 
 def lines(fleet: list[tuple[str, Activity]]) -> Iterator[str]:

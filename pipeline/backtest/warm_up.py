@@ -5,6 +5,8 @@ import random
 
 import orjson
 
+from ...learning.device.explain import explain
+from ...learning.partition.model import PartitionModel
 from ..options import Options
 from .driver import Driver, Incoming
 
@@ -23,9 +25,10 @@ def sample_messages(count: int) -> list[Incoming]:
 
 
 def compile_kernels(options: Options | None = None) -> None:
-    """Run a small fleet through every stage, and through a restore."""
+    """Run a small fleet through every stage, through a restore, and explain a device as a query would."""
     driver, saved = Driver(Options(learning=(options or Options()).learning), 1, lag_records=300), io.BytesIO()
     driver.send(sample_messages(900))
     driver.dump(saved)
     saved.seek(0)
     Driver.load(saved).send(sample_messages(6))
+    explain(model := PartitionModel(driver.options.learning, 0), model.open("0"))

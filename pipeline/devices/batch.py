@@ -14,6 +14,7 @@ from ...learning.features.hashing import Features, HashedBatch, RowBuilder
 from ...learning.partition.model import LabelEvent, Outcome, PartitionModel
 from ...serializers.messages import load_record
 from ...serializers.predictions import Predictions, dump_predictions
+from ...serializers.waiting import pack_likeliest
 from ..join.arrivals import Arrivals, Repeat
 from ..join.keys import record_identity
 from ..join.labelling import LabelChange
@@ -46,6 +47,7 @@ class Answers(NamedTuple):
 
     predicted: list[str | None]
     served: list[bytes]
+    likeliest: NDArray[np.int64]
     output: Output
 
 
@@ -101,7 +103,8 @@ class BatchRunner:
         )
         values = dump_predictions(predictions, outcome.classes) if records else []
         output = Output("predictions", list(map(str.encode, records.devices)), values)
-        return Answers(predicted, served.view(f"V{served.shape[1]}").ravel().tolist(), output)
+        likeliest = pack_likeliest(predictions.probabilities)
+        return Answers(predicted, served.view(f"V{served.shape[1]}").ravel().tolist(), likeliest, output)
 
     def _count_answers(self, models: list[str], predicted: list[str | None]) -> None:
         self._counters["records_total",] += len(models)

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...learning.partition.model import PartitionModel
-from ...serializers.activity import COUNTERS, RECENT_LABELS, dump_activities, load_activity
+from ...serializers.activity import COUNTERS, RECENT_LABELS, Activity, dump_activities, load_activity
 from ...serializers.devices import dump_learned, dump_recent, load_device
 from ..stages.protocol import KeyValueStore
 from .rows import ACTIVITY_PREFIX, LEARNED_PREFIX
@@ -43,6 +43,13 @@ class DeviceCache(dict[str, int]):
             self._grow(max(64, slot * 3 // 2))
         self[device], self._names[slot], self._counters[slot] = slot, device, tuple(activity)
         return slot
+
+    def activity(self, device: str) -> Activity | None:
+        """As it is now, or None if there is no such device. Asking loads nothing."""
+        if device in self:
+            return Activity(*self._counters.item(self[device]))
+        row = self._table.get(ACTIVITY_PREFIX + device.encode())
+        return load_activity(row)[0] if row else None
 
     def _grow(self, size: int) -> None:
         more = size - len(self._names)

@@ -1,7 +1,8 @@
-"""Reads the rows of the devices-state table, outside a worker."""
+"""What `inspect` shows of a device, and how the rows of the devices-state table are read outside a worker."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
 
 from ...serializers.activity import Activity, load_activity
 from .rows import ACTIVITY_PREFIX, LEARNED_PREFIX, PARTITION_MODEL_KEY
@@ -10,6 +11,29 @@ if TYPE_CHECKING:
     from ...learning.device.explain import Explanation
     from ...learning.fleet.snapshots import SharedModels
     from ...learning.options import LearningOptions
+
+_LAST_SECOND = 253_402_300_799  # Of the year 9999, where datetime ends.
+
+
+def summary(device: str, activity: Activity) -> dict[str, Any]:
+    seen = datetime.fromtimestamp(min(max(activity.seen_ms // 1000, 0), _LAST_SECOND), UTC)
+    return {
+        "device": device,
+        "records": activity.records,
+        "labels": activity.labels,
+        "recent_accuracy": activity.recent_accuracy,
+        "last_record": seen.isoformat().replace("+00:00", "Z"),
+    }
+
+
+def details(explanation: "Explanation") -> dict[str, Any]:
+    """A region's scores are in the order of the models."""
+    return {
+        "drift": explanation.drift,
+        "window": explanation.window,
+        "models": [model._asdict() for model in explanation.models],
+        "regions": [region._asdict() for region in explanation.regions],
+    }
 
 
 def device_in(key: bytes) -> str | None:

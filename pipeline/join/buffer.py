@@ -97,9 +97,10 @@ class JoinBuffer:
         self._changed.add((self.next_place - 1) // BLOCK_ENTRIES)
         return np.arange(first, self.next_place)
 
-    def fill(self, places: Places, predicted: Sequence[str | None], served: Sequence[bytes]) -> None:
+    def fill(self, places: Places, predicted: Sequence[str | None], served: Sequence[bytes], likeliest: Places) -> None:
         """Say how the records last added were served. This comes before `seal`."""
         rows, tail = places - self._tail_place, self._tail
+        tail.numbers["likeliest"][rows] = likeliest
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
             tail.predicted[rows[0] : rows[-1] + 1], tail.served[rows[0] : rows[-1] + 1] = predicted, served
         else:

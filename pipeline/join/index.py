@@ -148,6 +148,11 @@ class Index:
         """The places of all entries with a key, oldest first."""
         return self._places(self._slots(by, key))
 
+    def last(self, by: str, key: int, count: int) -> Places:
+        """The places of up to `count` entries with a key, newest first."""
+        _find(self._chains[by], np.array([key], np.uint32), slots := np.full((1, count), -1))
+        return self._places(slots[0, slots[0] >= 0])
+
     def between(self, device_key: int, first_ms: int, last_ms: int) -> Places:
         """The places of a device's entries whose events are in a span, oldest first, and of a few others."""
         slots, first = self._slots("devices", device_key), first_ms >> _MINUTE_BITS

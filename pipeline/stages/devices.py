@@ -10,10 +10,12 @@ from ...serializers.devices import dump_partition_model, load_partition_model
 from ...serializers.labels import Origin
 from ...serializers.models import dump_model
 from ...serializers.packets import Heartbeat, Packet, load_packet
+from ...serializers.queries import QUERY
 from ..devices.batch import BatchRunner, Trace
 from ..devices.cache import DeviceCache
 from ..devices.intake import Intake, first_unread, pass_over
 from ..devices.model_cache import ModelCache, peer_key
+from ..devices.queries import Queries
 from ..devices.rows import PARTITION_MODEL_KEY
 from ..devices.sampler import Sampler
 from ..devices.sensors import Sensors
@@ -61,6 +63,7 @@ class DevicesStage:
         self._timers = Timers(self._store, self._join, counters)
         self._upgrade = Upgrade(self._store, waiting, bool(options.layout.time_field))
         self._intake = Intake(options.layout, self._store, self._letters)
+        self._queries = Queries(options, self._model, self._devices, state, self._store, model_cache)
         self._outputs: list[Output] = []
         self._published_ms = 0
         self.behind = True  # Whether the join has work left that needs no input.
@@ -72,8 +75,11 @@ class DevicesStage:
             self.upgrading = self._upgrade.unfinished
             if not values:
                 return self._letters.drain()
-        count = 0
+        count, queries = 0, []
         for value in values:
+            if value.startswith(QUERY.tag):
+                queries.append(value)
+                continue
             try:
                 packet = load_packet(value)
             except CorruptError as error:
@@ -90,6 +96,8 @@ class DevicesStage:
             self._watermark.now_ms, _STEP_RECORDS + _STEP_RECORDS_PER_MESSAGE * count
         )
         self._run_batch()
+        if queries:
+            self._outputs += self._queries.answer(queries)
         outputs, self._outputs = self._outputs + self._letters.drain(), []
         return outputs
 
@@ -127,11 +135,12 @@ class DevicesStage:
         changes = store.take_changes()
         if arrivals.records or changes:
             self._model.use(self._model_cache.shared)
-            predicted, served, output = self._runner.run(arrivals, repeats, changes)
+            predicted, served, likeliest, output = self._runner.run(arrivals, repeats, changes)
             if repeats:
                 fresh = np.delete(np.arange(len(predicted)), list(repeats)).tolist()
                 predicted, served = [predicted[row] for row in fresh], [served[row] for row in fresh]
-            store.records.fill(places, predicted, served)
+                likeliest = likeliest[fresh]
+            store.records.fill(places, predicted, served, likeliest)
             self._outputs += [output] * bool(output.values)
         store.seal()
         self._devices.trim()

@@ -10,7 +10,7 @@ import pytest
 from collstream.errors import CorruptError, NewerVersionError
 from collstream.learning.features.hashing import encode
 from collstream.pipeline.join.keys import content_digests, name_hashes, with_digests
-from collstream.serializers import activity, labels, packets, progress, waiting
+from collstream.serializers import activity, labels, packets, progress, queries, waiting
 from collstream.serializers.frames import Format
 from collstream.serializers.migrations.waiting import _read_label, read_old_segment
 
@@ -36,7 +36,7 @@ FORMATS = {
     ),
     "heartbeat": (packets.Heartbeat({"readings/id": 4}, {SOURCE.name: 9}), packets.dump_packet, packets.load_packet),
     "block": (
-        [ENTRY, waiting.BLANK],
+        [ENTRY._replace(likeliest=2**62 + 1), waiting.BLANK],
         lambda entries: waiting.dump_blocks(waiting.Entries.of(entries))[0],
         lambda data: list(waiting.Block(data)),
     ),
@@ -45,6 +45,8 @@ FORMATS = {
         lambda row: waiting.dump_index(np.frombuffer(row, waiting.INDEX_ROW))[0],
         lambda data: waiting.load_index([data]).tobytes(),
     ),
+    "query": (queries.Query("a1", 9, "recent", "风扇", (200,), ("heat",)), queries.dump_query, queries.load_query),
+    "reply": (queries.Reply(3, False, {"records": [1]}), queries.dump_reply, queries.load_reply),
     "forgotten": (("pump", 77), lambda found: waiting.dump_forgotten(*found), waiting.load_forgotten),
     "label": (LABEL, labels.dump_label, labels.load_label),
     "span": (labels.Span(LABEL, 3, 40, 2), labels.dump_span, lambda data: labels.load_span(data, LABEL)),

@@ -13,6 +13,7 @@ from collstream.pipeline.options import JoinOptions, Layout, Options
 from collstream.pipeline.stages.devices import DevicesStage
 from collstream.pipeline.stages.router import Router
 from collstream.serializers.packets import Source
+from collstream.serializers.queries import load_reply
 
 START, DAY = 1_700_000_000, 86_400
 RECORDS, LABELS = Source("readings", 0, "a", "own"), Source("findings", 0, "b", "labels")
@@ -25,7 +26,7 @@ class Bench:
         self.options = Options(layout=layout or Layout(), join=JoinOptions(**join))
         self.sources, self.scratch, self.counters, self.trace = sources, Scratch(), Counter(), Trace()
         self.router, self.offsets = Router(self.options.layout, 1, self.counters), Counter()
-        self.predictions, self.letters = [], []
+        self.predictions, self.letters, self.replies = [], [], []
         self.start()
         self.deliver(self.router.heartbeat(sources, {}))
 
@@ -71,6 +72,8 @@ class Bench:
                 self.process(output.values)
             elif output.topic == "predictions":
                 self.predictions += map(orjson.loads, output.values)
+            elif output.topic == "replies":
+                self.replies += map(load_reply, output.values)
             else:
                 self.letters += zip(output.keys, output.values, output.headers, strict=True)
 
