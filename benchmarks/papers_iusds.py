@@ -20,7 +20,7 @@ from sklearn.model_selection import StratifiedKFold
 from sklearn.tree import DecisionTreeClassifier
 
 from collstream import IUSDS, HoeffdingTree
-from collstream.learning.features.hashing import encode
+from collstream.learning.features.columns import encode
 from collstream.learning.iusds.sampling import CLEANING_STEPS
 from collstream.learning.models.forest import train
 from collstream.library.files import read_table

@@ -11,7 +11,8 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from ..learning.features.hashing import as_category, encode
+from ..learning.features.columns import encode
+from ..learning.features.hashing import as_category
 from ..learning.iusds.attributes import MAX_NAMES, Attribute, of_cells, of_numbers, of_rows
 from ..learning.iusds.sampling import CLEANING_STEPS, RATIO, numbered, undersample
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from ..errors import CorruptError, RefusedError
-from ..learning.features.hashing import encode
+from ..learning.features.columns import encode
 from ..learning.iusds.chunker import Chunker, ChunkRow
 from .chunks import are_class_counts, are_retractions, is_count
 from .frames import Format

@@ -6,7 +6,7 @@ import numpy as np
 import orjson
 
 from ..errors import CorruptError, NewerVersionError, RefusedError
-from ..learning.features.hashing import encode
+from ..learning.features.columns import encode
 from ..learning.iusds.chunker import CARRY_ROWS, MAX_CHUNK_ROWS, Chunk
 from ..learning.iusds.training_set import MAX_CHUNK_CLASSES, Piece
 from .messages import MAX_TEXT_CHARACTERS

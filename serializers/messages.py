@@ -2,10 +2,12 @@
 
 import contextlib
 import functools
+import itertools
 import json
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from jiter import from_json
@@ -39,6 +41,16 @@ class Message:
     partial: bool = False  # The features are some of a device's sensors, to be merged with its latest of the others.
 
 
+class Messages(NamedTuple):
+    """Many messages, with the fields of their records as columns."""
+
+    ids: list[str | int | None]
+    features: list[dict[str, Any] | None]  # None for what is no record.
+    times_ms: list[int | None]
+    stored: list[bytes]
+    others: dict[int, Message | RefusedError]  # By place, in order: all that may be more than an unlabelled record.
+
+
 class Parser:
     """Reads the JSON of one record or label from one kind of topic, and raises RefusedError on what is wrong."""
 
@@ -59,7 +71,10 @@ class Parser:
         self._read_time_ms = functools.partial(read_time_ms, time_format=layout.time_format)
         as_written = not (prunes or layout.sensor_field) and layout.decimal == "auto"
         self._plain = layout.features_field == "features" and as_written
-        self._usual = self._plain and layout.id_field == "id" and kind != "labels" and not layout.time_field
+        fields = {layout.features_field, layout.id_field, layout.time_field} - {""}
+        is_flat = len(fields) == 2 + bool(layout.time_field) and "." not in "".join(fields)
+        is_plain = self._plain and is_flat and kind != "labels" and fields.isdisjoint((layout.label_field, REWRITTEN))
+        self._plain_fields = frozenset(fields if is_plain else ())
 
     def device_of(self, key: bytes | None, value: bytes | None) -> str:
         return self.device_in(read_object(value)) if self.layout.device_field else device_in_key(key)
@@ -71,12 +86,39 @@ class Parser:
         return read_device(self._device(body), self.layout.device_field)
 
     def parse(self, value: bytes | None) -> Message:
-        body = read_object(value)
-        if self._usual and len(body) == 2 and type(features := body.get("features")) is dict:
-            id_ = body.get("id")  # The commonest message of all skips the rest.
-            if 0 < len(id_) <= MAX_TEXT_CHARACTERS if type(id_) is str else type(id_) is int and 0 <= id_ < 2**63:
-                return Message(id_, features, None, None, None, value or b"")
-        return self.read(body, value)
+        return self.read(read_object(value), value)
+
+    def parse_many(self, values: Sequence[bytes | None]) -> "Messages":
+        """As `parse` would read each. The records that can wait as they are take no step of their own."""
+        ids, features, times_ms, plain = self._plain_records(values)
+        messages = Messages(ids, features, times_ms, list(values), {})  # type: ignore[arg-type]
+        for place in itertools.compress(range(len(values)), map(operator.not_, plain)):
+            try:
+                messages.others[place] = message = self.parse(values[place])
+            except RefusedError as refusal:
+                messages.others[place], features[place] = refusal, None
+            else:
+                ids[place], features[place], times_ms[place] = message.id, message.features, message.time_ms
+                messages.stored[place] = message.stored
+        return messages
+
+    def _plain_records(self, values: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any], list[bool]]:
+        """Each value's id, features and time, and whether those are all that it has and need no more reading."""
+        layout, count = self.layout, len(values)
+        if self._plain_fields and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:
+            with contextlib.suppress(TypeError, ValueError):
+                bodies = list(map(from_json, values))
+                ids, features, times = (
+                    list(map(dict.get, bodies, itertools.repeat(field))) if field else [None] * count
+                    for field in (layout.id_field, layout.features_field, layout.time_field)
+                )
+                has_features = map(isinstance, features, itertools.repeat(dict))
+                plain = list(map(operator.and_, has_features, map(self._plain_fields.issuperset, bodies)))
+                if layout.time_field:
+                    times = [None if time is None else self._read_time_ms(time, layout.time_field) for time in times]
+                if _are_plain_ids(list(itertools.compress(ids, plain))):
+                    return ids, features, times, plain
+        return [None] * count, [None] * count, [None] * count, [False] * count
 
     def read(self, body: dict[str, Any], value: bytes | None = None) -> Message:
         """`value` is the JSON that `body` came from, where there is one."""
@@ -225,6 +267,14 @@ def read_label(value: Any, name: str = "label") -> str | None:
     if value is None or value != value or (type(value) is str and not value.strip()):
         return None
     return str(value).lower() if type(value) is bool else _text(value, name, "label")
+
+
+def _are_plain_ids(ids: list[Any]) -> bool:
+    """Whether `_read_id` would leave them all as they are."""
+    kinds = set(map(type, ids))
+    if kinds == {str}:
+        return all(ids) and max(map(len, ids)) <= MAX_TEXT_CHARACTERS
+    return max(map(abs, ids)) < 2**63 if kinds == {int} else kinds <= {type(None)}
 
 
 def _read_id(value: Any, name: str) -> str | int | None:

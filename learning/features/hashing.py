@@ -2,12 +2,12 @@
 
 import contextlib
 import itertools
-import operator
+import math
 import re
 import struct
 import sys
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -27,7 +27,9 @@ _WORDS = re.compile(
 )
 _SPACE = re.compile(r"\S\s+\S")
 _JSON_START = re.compile(r"\s*[{[]")
-_MAX_MEMOS, _MAX_MEMO_CHARACTERS = 50_000, 64
+MAX_CACHED, MAX_CACHED_CHARACTERS = 100_000, 64
+PACKED = np.dtype([("code", "<u8"), ("value", "<f8")])
+_pack = struct.Struct("<Qd").pack
 
 
 class HashedBatch(NamedTuple):
@@ -131,134 +133,61 @@ def _list_entries(name: str, items: list[Any] | tuple[Any, ...], depth: int, lit
             yield from _entries(f"{name}.{place}", item, depth + 1, literal)
 
 
-def _code(name: str, kind: int, text: str = "") -> bytes:
-    """As bytes, since a list of those becomes an array several times faster than a list of numbers."""
-    return (kind << 62 | name_hash(name) << 32 | token_hash(name, kind, text)).to_bytes(8, "little")
+class _Codes(dict[tuple[str, int, str], int]):
+    """The kind, name hash and token of an entry in 64 bits, by its name, kind and text."""
+
+    def __missing__(self, key: tuple[str, int, str]) -> int:
+        name, kind, text = key
+        code = kind << 62 | name_hash(name) << 32 | token_hash(name, kind, text)
+        if len(text) <= MAX_CACHED_CHARACTERS:
+            if len(self) >= MAX_CACHED:  # So that invented names cannot fill the memory.
+                self.clear()
+            self[key] = code
+        return code
 
 
-# Codes already worked out. Each is emptied when full, so invented names cannot fill the memory.
-_numbers: dict[str, bytes] = {}
-_categories: dict[tuple[str, str], bytes] = {}
-_words: dict[tuple[str, str], bytes] = {}
+_codes = _Codes()
 
 
-def _remembered(memos: dict[Any, bytes], key: Any, name: str, kind: int, text: str = "") -> bytes:
-    if (code := memos.get(key)) is None:
-        code = _code(name, kind, text)
-        if len(text) <= _MAX_MEMO_CHARACTERS and (kind != CATEGORY or _is_only_a_category(text)):
-            if len(memos) >= _MAX_MEMOS:
-                memos.clear()
-            memos[key] = code
-    return code
+def pack_value(name: str, value: Any, depth: int = 1, literal: bool = False) -> bytes:
+    """The entries of one feature, each as PACKED. It stops soon after they are too many for any record."""
+    found = itertools.islice(_entries(name, value, depth, literal), MAX_FEATURES + MAX_WORDS + 1)
+    return b"".join(
+        [
+            _pack(_codes[inner, kind, each], 1.0) if isinstance(each, str) else _pack(_codes[inner, kind, ""], each)
+            for inner, kind, each in found
+        ]
+    )
 
 
-def _is_only_a_category(text: str) -> bool:
-    return not (read_quantity(text) or _SPACE.search(text) or _JSON_START.match(text))
+def pack_record(features: Features) -> bytes:
+    """All its entries, each as PACKED. Raises RefusedError past a limit."""
+    try:
+        return _pack_record(features, literal=False)
+    except RefusedError:  # What its strings hold must not take a record past a limit.
+        return _pack_record(features, literal=True)
 
 
-class _Shape(NamedTuple):
-    """Flat records with the same names, numbers in the same places, and plain categories in the rest."""
-
-    numbers: Callable[[Features], tuple[Any, ...]]
-    categories: Callable[[Features], Any]
-    pack: Callable[..., bytes]
-    codes: dict[Any, bytes]  # Of a whole record, by its categories.
-
-
-_shapes: dict[tuple[str, ...], _Shape] = {}
-_MAX_SHAPES, _MAX_SHAPE_CODES_BYTES = 64, 256 << 10
-_NUMBER_TYPES = frozenset((int, float))
-
-
-def _remember_shape(features: Features, codes: bytes) -> None:
-    numbers = [name for name, value in features.items() if type(value) in (int, float)]
-    categories = [name for name, value in features.items() if type(value) is str and (name, value) in _categories]
-    if len(numbers) < 2 or not len(numbers) + len(categories) == len(features) == len(codes) // 8:
-        return
-    shape = _shapes.get(names := tuple(features))
-    if shape is None or shape.numbers(dict(zip(names, names, strict=True))) != tuple(numbers):
-        if len(_shapes) >= _MAX_SHAPES:
-            _shapes.clear()
-        pick = operator.itemgetter(*categories) if categories else len
-        shape = _shapes[names] = _Shape(operator.itemgetter(*numbers), pick, struct.Struct(f"{len(numbers)}d").pack, {})
-    shape.codes[shape.categories(features)] = codes
-
-
-class RowBuilder:
-    """Gathers records into a `HashedBatch`."""
-
-    def __init__(self) -> None:
-        self._codes, self._numbers = list[bytes](), list[bytes]()
-
-    def add(self, features: Features) -> None:
-        """Append one row, or raise RefusedError and append nothing."""
-        codes, packed = None, b""
-        if shape := _shapes.get(tuple(features)):  # Most records are like an earlier one, and need no loop.
-            numbers_of, categories_of, pack, known = shape
-            numbers = numbers_of(features)
-            try:
-                if _NUMBER_TYPES.issuperset(map(type, numbers)):
-                    codes, packed = known.get(categories_of(features)), pack(*numbers)
-            except (TypeError, struct.error):  # A list where a category was, or a number past any float.
-                pass
-        if codes is None:
-            try:
-                codes, packed = _encode_one(features, shape)
-            except RefusedError:  # What its strings hold must not take a record past a limit.
-                codes, packed = _encode_one(features, shape, literal=True)
-        self._codes.append(codes)
-        self._numbers.append(packed)
-
-    def drop_last(self) -> None:
-        del self._codes[-1], self._numbers[-1]
-
-    def build(self) -> HashedBatch:
-        starts = np.zeros(len(self._codes) + 1, np.int64)
-        np.cumsum(np.fromiter(map(len, self._codes), np.int64, len(self._codes)) >> 3, out=starts[1:])
-        halves = np.frombuffer(b"".join(self._codes), "<u4").reshape(-1, 2)
-        kinds, values = (halves[:, 1] >> 30).astype(np.uint8), np.ones(len(halves))
-        values[kinds == NUMBER] = np.frombuffer(b"".join(self._numbers))
-        if not (present := np.isfinite(values)).all():
-            starts = np.concatenate(([0], present.cumsum()))[starts]
-            halves, kinds, values = halves[present], kinds[present], values[present]
-        return HashedBatch(starts, halves[:, 1] & np.uint32(2**30 - 1), halves[:, 0].copy(), kinds, values)
-
-
-def _encode_one(features: Features, shape: _Shape | None, literal: bool = False) -> tuple[bytes, bytes]:
-    """A record's codes, and its numbers."""
-    codes, numbers, words = list[bytes](), list[float](), 0
-    for top, whole in features.items():
-        if (type(whole) is float or (type(whole) is int and -1e18 < whole < 1e18)) and (code := _numbers.get(top)):
-            codes.append(code)
-            numbers.append(whole)
-        elif type(whole) is str and (code := _categories.get((top, whole))):
-            codes.append(code)
+def _pack_record(features: Features, literal: bool) -> bytes:
+    packed, name = bytearray(), ""
+    for name, value in features.items():
+        if type(value) is float and (code := _codes.get((name, NUMBER, ""))):
+            packed += _pack(code, value) if math.isfinite(value) else b""
         else:
-            for name, kind, value in _entries(top, whole, 1, literal):
-                if isinstance(value, str):
-                    words += kind == WORD
-                    codes.append(_remembered(_words if kind == WORD else _categories, (name, value), name, kind, value))
-                else:
-                    codes.append(_remembered(_numbers, name, name, kind))
-                    numbers.append(value)
-                if words > MAX_WORDS:
-                    raise RefusedError("words", f"features hold over {MAX_WORDS} distinct words, at {quoted(name)}")
-                if len(codes) - words > MAX_FEATURES:
-                    raise _too_many_features()
-    if len(codes) - words > MAX_FEATURES:
-        raise _too_many_features()
-    joined = b"".join(codes)
-    if len(codes) == len(features) and (shape is None or len(shape.codes) * len(joined) < _MAX_SHAPE_CODES_BYTES):
-        _remember_shape(features, joined)
-    return joined, struct.pack(f"{len(numbers)}d", *numbers)
+            packed += pack_value(name, value, 1, literal)
+        if len(packed) > (MAX_FEATURES + MAX_WORDS) * PACKED.itemsize:
+            break
+    if len(packed) > MAX_FEATURES * PACKED.itemsize:
+        rows = unpack(np.array([len(packed) // PACKED.itemsize]), np.frombuffer(packed, PACKED))
+        if (words := np.count_nonzero(rows.kinds == WORD)) > MAX_WORDS:
+            raise RefusedError("words", f"features hold over {MAX_WORDS} distinct words, at {quoted(name)}")
+        if len(rows.kinds) - words > MAX_FEATURES:
+            raise RefusedError("features", f"features hold over {MAX_FEATURES} numbers and categories")
+    return bytes(packed)
 
 
-def _too_many_features() -> RefusedError:
-    return RefusedError("features", f"features hold over {MAX_FEATURES} numbers and categories")
-
-
-def encode(records: Iterable[Features]) -> HashedBatch:
-    builder = RowBuilder()
-    for features in records:
-        builder.add(features)
-    return builder.build()
+def unpack(counts: NDArray[np.int64], packed: NDArray[np.void]) -> HashedBatch:
+    """From the number of each row's entries, and all the entries."""
+    starts, upper = np.concatenate(([0], counts.cumsum())), (packed["code"] >> 32).astype(np.uint32)
+    names, kinds = upper & np.uint32(2**30 - 1), (upper >> 30).astype(np.uint8)
+    return HashedBatch(starts, names, packed["code"].astype(np.uint32), kinds, packed["value"].copy())

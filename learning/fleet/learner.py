@@ -1,6 +1,5 @@
 """The fleet learner: it trains the online models on every device's labels, and publishes them."""
 
-import contextlib
 import itertools
 import math
 from collections.abc import Sequence
@@ -8,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ...errors import RefusedError
 from ..compiled.arrays import Doubles, Flags, Floats, Indices
 from ..compiled.jit import as_int64, kernel_no_alloc
 from ..ensemble.stacking import Stacker
+from ..features.columns import encode, hash_records
 from ..features.encoding import make_inputs
-from ..features.hashing import Features, HashedBatch, RowBuilder
+from ..features.hashing import Features, HashedBatch
 from ..features.quantiles import NO_QUANTILES, Sparse, make_quantiles, new_samples, rank_rows, sample_rows
 from ..features.vocabulary import rows_of
 from ..models.fleet_linear import (
@@ -143,19 +142,16 @@ class FleetLearner:
         limited[list(originals)] = False
         limited[limited] = np.logical_not(rate_limit(self.taken, buckets[limited]))
         labels[limited | np.isin(labels, self.classes.doubtful())] = -1
-        rows, places = RowBuilder(), list[int]()
-        for place in sorted({*np.flatnonzero(labels >= 0).tolist(), *originals}):
-            # No device has answered what is refused here, so it was not a worker that sent it.
-            with contextlib.suppress(RefusedError):
-                rows.add(examples[place].features)
-                places.append(place)
+        places = sorted({*np.flatnonzero(labels >= 0).tolist(), *originals})
+        rows, refusals = hash_records([examples[place].features for place in places])
+        if refusals:  # No device has answered these, so it was not a worker that sent them.
+            places = [place for row, place in enumerate(places) if row not in refusals]
+            rows = encode(examples[place].features for place in places)
         receipts = [Receipt()] * len(examples)
         if not places:
             return receipts
         first, names, found = self.learned, self.classes.names, list(map(originals.get, places))
-        learned = self._train(
-            [examples[place] for place in places], rows.build(), labels[places], buckets[places], found
-        )
+        learned = self._train([examples[place] for place in places], rows, labels[places], buckets[places], found)
         for serial, place, label, original in zip(itertools.count(first), places, learned.tolist(), found):
             receipts[place] = Receipt(
                 Learned(serial, names[label]) if label != NOT_LEARNED else None,

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..features.hashing import CATEGORY, NUMBER, WORD, HashedBatch, encode
+from ..features.columns import encode
+from ..features.hashing import CATEGORY, NUMBER, WORD, HashedBatch
 from ..models.forest.columns import commonest, most_telling
 
 BINS, NUMBER_BINS = 32, 10

@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..features.hashing import Features, encode
+from ..features.columns import encode
+from ..features.hashing import Features
 from .attributes import of_rows
 from .sampling import KEPT, STEPS, numbered, target_rows, undersample
 from .training_set import MAX_CHUNK_CLASSES

@@ -10,7 +10,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...learning.features.batches import concatenate, select_rows
-from ...learning.features.hashing import Features, HashedBatch, RowBuilder
+from ...learning.features.columns import encode
+from ...learning.features.hashing import Features, HashedBatch
 from ...learning.partition.model import LabelEvent, Outcome, PartitionModel
 from ...serializers.messages import load_record
 from ...serializers.predictions import Predictions, dump_predictions
@@ -158,15 +159,15 @@ def _features_by_event(
     """Every event's features hashed, and those of the labels as they were sent."""
     if not changes:
         return arrivals.hashed, {}
-    stored, features, label_rows = RowBuilder(), dict[int, Features](), list[int]()
+    stored, features, label_rows = list[Features](), dict[int, Features](), list[int]()
     next_row = itertools.count(len(record_events))
     for event, change in zip(label_events.tolist(), changes, strict=True):
         if isinstance(row := change.record.served, int):
             features[event] = arrivals.features[row]
         else:
             row, features[event] = next(next_row), load_record(change.record.body)
-            stored.add(features[event])
+            stored.append(features[event])
         label_rows.append(row)
     rows = np.empty(len(record_events) + len(changes), np.int64)
     rows[record_events], rows[label_events] = np.arange(len(record_events)), label_rows
-    return select_rows(concatenate((arrivals.hashed, stored.build())), rows), features
+    return select_rows(concatenate((arrivals.hashed, encode(stored))), rows), features

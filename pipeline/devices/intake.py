@@ -2,14 +2,19 @@
 
 import bisect
 import functools
+import itertools
+import operator
 from collections.abc import Sequence
+from typing import cast
 
 import numpy as np
 
 from ...errors import RefusedError
-from ...learning.features.hashing import Features, RowBuilder
+from ...learning.features.batches import concatenate
+from ...learning.features.columns import encode, hash_records
+from ...learning.features.hashing import Features, HashedBatch
 from ...serializers.labels import Label, Origin
-from ...serializers.messages import Message, Parser
+from ...serializers.messages import Message, Messages, Parser
 from ...serializers.packets import Packet, Source
 from ...serializers.progress import Position
 from ...serializers.waiting import NUMBERS, Entries
@@ -18,6 +23,8 @@ from ..join.keys import text_key
 from ..join.store import JoinStore
 from ..options import Layout
 from ..stages.dead_letters import DeadLetters
+
+_OPAQUE = np.dtype((np.void, NUMBERS.itemsize))  # numpy copies structs field by field, and this at once.
 
 
 def first_unread(packet: Packet, position: Position) -> int:
@@ -53,49 +60,66 @@ class Intake:
 
     def _clear(self) -> None:
         self._devices, self._bodies, self._ids = list[str](), list[bytes](), list[str | int | None]()
-        self._sources, self._features, self._hashed = list[Source](), list[Features](), RowBuilder()
-        self._numbers, self._said_ms = [np.zeros(0, NUMBERS)], [np.zeros(0, np.int64)]
+        self._sources, self._features, self._hashed = list[Source](), list[Features](), list[HashedBatch]()
+        self._numbers, self._said_ms = [np.zeros(0, _OPAQUE)], [np.zeros(0, np.int64)]
         self._partial, self._labels = list[int](), list[ArrivingLabel]()
 
     def __len__(self) -> int:
         return len(self._devices) + len(self._labels)
 
-    def read(self, packet: Packet, places: range, position: Position, others_ms: int) -> None:
+    def read(self, packet: Packet, part: slice, position: Position, others_ms: int) -> None:
         """Parse some messages of a packet. `others_ms` is the time that every other source has reached."""
-        parse, source = self._parser(packet.source.kind).parse, text_key(packet.source.name)
-        stamps_ms = np.array(packet.times_ms[places.start : places.stop], np.int64)
-        times_ms = stamps_ms.clip(position.reached_ms, max(position.reached_ms, packet.routed_ms))
-        kept, records = list[int](), list[Message]()
-        for place, time_ms in zip(places, times_ms.tolist(), strict=True):
-            try:
-                if (message := parse(packet.values[place])).features is not None:
-                    self._hashed.add(message.features)
-            except RefusedError as refusal:
-                self._letters.add(origin_of(packet, place), refusal)
+        messages, source = (
+            self._parser(packet.source.kind).parse_many(packet.values[part]),
+            text_key(packet.source.name),
+        )
+        is_record = self._hash(messages)
+        numbers = np.zeros(len(is_record), NUMBERS)
+        numbers["source"], numbers["offset"] = source, packet.offsets[part]
+        numbers["item"], numbers["event_ms"] = packet.items[part] if packet.items else -1, packet.times_ms[part]
+        numbers["time_ms"] = numbers["event_ms"].clip(position.reached_ms, max(position.reached_ms, packet.routed_ms))
+        said_ms = np.zeros(len(is_record), np.int64)
+        if messages.times_ms.count(None) < len(is_record):
+            has_time = np.array([time_ms is not None for time_ms in messages.times_ms])
+            said_ms[has_time] = numbers["event_ms"][has_time] = [ms for ms in messages.times_ms if ms is not None]
+        records = np.array(is_record, np.bool_)
+        afters, times_ms = len(self._devices) + records.cumsum(), numbers["time_ms"]
+        carrying = [at for at, other in messages.others.items() if is_record[at] and _is_labelled(other)]
+        # For each message, when the wait of the latest record without a label ends.
+        unlabelled_ms = (times_ms + self._store.wait_ms) * records
+        unlabelled_ms[carrying] = 0
+        unlabelled_ms = np.maximum(np.maximum.accumulate(unlabelled_ms), position.unlabelled_until_ms)
+        position.unlabelled_until_ms = unlabelled_ms.item(-1)
+        for at, other in messages.others.items():
+            if isinstance(other, RefusedError):
+                self._letters.add(origin_of(packet, part.start + at), other)
                 continue
-            if carried := message.features is not None:
-                kept.append(place - places.start)
-                records.append(message)
-                if message.label is None:
-                    position.unlabelled_until_ms = time_ms + self._store.wait_ms
-                    continue
-            label = self._label(packet, place, message, source, time_ms, position)
-            after, among_labelled = len(self._devices) + len(records), time_ms >= position.unlabelled_until_ms
-            self._labels.append(ArrivingLabel(label, after, carried, among_labelled, others_ms))
-        numbers, rows = np.zeros(len(kept), NUMBERS), np.array(kept, np.int64)
-        numbers["source"], numbers["time_ms"] = source, times_ms[rows]
-        numbers["offset"] = np.array(packet.offsets[places.start : places.stop])[rows]
-        numbers["item"] = np.array(packet.items[places.start : places.stop])[rows] if packet.items else -1
-        said_ms = np.array([record.time_ms or 0 for record in records], np.int64)
-        numbers["event_ms"] = np.where([record.time_ms is None for record in records], stamps_ms[rows], said_ms)
-        self._numbers.append(numbers)
-        self._said_ms.append(said_ms)
-        self._partial += [row for row, record in enumerate(records, len(self._devices)) if record.partial]
-        self._devices += [packet.devices[places.start + at] for at in kept]
-        self._ids += [record.id for record in records]
-        self._bodies += [record.stored for record in records]
-        self._features += [record.features or {} for record in records]
-        self._sources += [packet.source] * len(records)
+            if other.partial:
+                self._partial.append(afters.item(at) - 1)
+            if other.label is not None or not is_record[at]:
+                label = self._label(packet, part.start + at, other, source, times_ms.item(at), position)
+                among_labelled = label.time_ms >= unlabelled_ms.item(at)
+                self._labels.append(ArrivingLabel(label, afters.item(at), is_record[at], among_labelled, others_ms))
+        self._numbers.append(numbers.view(_OPAQUE)[records])
+        self._said_ms.append(said_ms[records])
+        self._devices += itertools.compress(packet.devices[part], is_record)
+        self._ids += itertools.compress(messages.ids, is_record)
+        self._bodies += itertools.compress(messages.stored, is_record)
+        self._sources += [packet.source] * (len(self._devices) - len(self._sources))
+
+    def _hash(self, messages: Messages) -> list[bool]:
+        """Take in the records' features, and refuse those past a limit. Returns which messages are records still."""
+        is_record = list(map(operator.is_not, messages.features, itertools.repeat(None)))
+        features = cast(list[Features], list(itertools.compress(messages.features, is_record)))
+        hashed, refusals = hash_records(features)
+        if refusals:
+            places = np.flatnonzero(is_record).tolist()
+            for row, refusal in refusals.items():
+                messages.others[places[row]], messages.features[places[row]] = refusal, None
+            return self._hash(messages)
+        self._features += features
+        self._hashed.append(hashed)
+        return is_record
 
     def _label(self, packet: Packet, place: int, message: Message, source: int, time_ms: int, at: Position) -> Label:
         store = self._store
@@ -122,17 +146,18 @@ class Intake:
         )
 
     def take(self) -> Arrivals:
-        count, numbers = (
-            len(self._devices),
-            np.frombuffer(bytearray().join(part.data for part in self._numbers), NUMBERS),
-        )
+        count, numbers = len(self._devices), np.concatenate(self._numbers).view(NUMBERS)
         records = Entries(self._devices, _texts(self._ids), [None] * count, self._bodies, [*range(count)], numbers)
-        said_ms, hashed = np.concatenate(self._said_ms), self._hashed.build()
+        said_ms, hashed = np.concatenate(self._said_ms), concatenate(self._hashed or [encode([])])
         arrivals = Arrivals(
             records, self._ids, self._sources, self._features, hashed, said_ms, self._partial, self._labels
         )
         self._clear()
         return arrivals
+
+
+def _is_labelled(message: Message | RefusedError) -> bool:
+    return isinstance(message, Message) and message.label is not None
 
 
 def _texts(ids: Sequence[str | int | None]) -> list[str | None]:

@@ -4,7 +4,7 @@ import itertools
 from typing import Any
 
 from ...errors import RefusedError
-from ...learning.features.hashing import encode
+from ...learning.features.columns import encode
 from ...serializers.messages import dump_record, load_record
 from ...serializers.sensors import dump_sensors, load_sensors
 from ..join.arrivals import Arrivals, Repeat

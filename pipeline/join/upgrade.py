@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ...learning.features.hashing import encode
+from ...learning.features.columns import encode
 from ...serializers.messages import load_record
 from ...serializers.migrations.waiting import old_segment_keys, read_old_segment
 from ...serializers.waiting import Entries

@@ -110,7 +110,7 @@ class DevicesStage:
             tombstones = [place for place in range(start, size) if packet.values[place] is None]
         for end in (*tombstones, size):
             for first in range(start, end, _BATCH_MESSAGES):
-                self._intake.read(packet, range(first, min(first + _BATCH_MESSAGES, end)), position, others_ms)
+                self._intake.read(packet, slice(first, min(first + _BATCH_MESSAGES, end)), position, others_ms)
                 if len(self._intake) >= _BATCH_MESSAGES * 3 // 4:
                     self._run_batch()
             if end < size:

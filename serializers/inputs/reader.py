@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from jiter import from_json
 
 from ...errors import RefusedError
-from ...learning.features.hashing import RowBuilder, embedded_json
+from ...learning.features.hashing import embedded_json, pack_record
 from ..layout import Layout, getter
 from ..messages import (
     MAX_MESSAGE_BYTES,
@@ -187,13 +187,12 @@ class Reader:
             read = self._read_output
         else:
             (bodies, is_list), read = items_of(body, self._layout), self._read_item
-        rows, parsed, size_bytes = RowBuilder(), [], 0
+        parsed, size_bytes = [], 0
         for place, each in enumerate(bodies):
             try:
                 device, message = read(each, body, received)
                 if message.features is not None:
-                    rows.add(message.features)  # For its limits.
-                    rows.drop_last()
+                    pack_record(message.features)  # For its limits.
             except RefusedError as refusal:
                 if self._transform or is_list:
                     where = ("the transform's " * bool(self._transform)) + (f"item {place}" if is_list else "output")

@@ -1,7 +1,8 @@
 import numpy as np
 import pytest
 
-from collstream.learning.features.hashing import encode, name_hash
+from collstream.learning.features.columns import encode
+from collstream.learning.features.hashing import name_hash
 from collstream.learning.models.forest import training
 from collstream.learning.models.forest.growing import CODES, MIN_LEAF_ROWS, Histogram, best_split
 from collstream.learning.models.forest.model import LEAF

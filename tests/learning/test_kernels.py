@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from collstream.learning.compiled.sorted_map import find, merge
+from collstream.learning.features.columns import encode
 from collstream.learning.features.encoding import make_inputs
-from collstream.learning.features.hashing import encode
 from collstream.learning.features.keys import WORD_PAIR, kind_of
 from collstream.learning.features.quantiles import make_quantiles, new_samples, rank_rows, sample_rows
 from collstream.learning.features.vocabulary import Vocabulary, rows_of

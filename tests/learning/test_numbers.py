@@ -1,6 +1,7 @@
 import pytest
 
-from collstream.learning.features.hashing import CATEGORY, NUMBER, WORD, as_category, encode, entries, token_hash
+from collstream.learning.features.columns import encode
+from collstream.learning.features.hashing import CATEGORY, NUMBER, WORD, as_category, entries, token_hash
 from collstream.learning.features.numbers import read_quantity
 
 NUMBERS = {

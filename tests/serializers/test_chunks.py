@@ -8,7 +8,7 @@ import orjson
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.learning.features.hashing import encode
+from collstream.learning.features.columns import encode
 from collstream.learning.iusds.chunker import Chunk, ChunkRow
 from collstream.learning.models.forest import train
 from collstream.serializers.chunker import HEAD, RECORDS, load_chunker

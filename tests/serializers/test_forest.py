@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.learning.features.hashing import encode
+from collstream.learning.features.columns import encode
 from collstream.learning.models.forest.model import LEAF
 from collstream.serializers.forest import FOREST, dump_forest, load_forest
 from support.labelled import forest_of, jumble, rows_and_labels

@@ -1,4 +1,6 @@
 import dataclasses
+import json
+import random
 
 import orjson
 import pytest
@@ -67,6 +69,28 @@ def test_a_refusal_names_its_cause(value, code, named):
 def test_a_key_must_name_a_device(key):
     with pytest.raises(RefusedError, match="key"):
         OWN.device_of(key, b"{}")
+
+
+@pytest.mark.parametrize("layout", [Layout(), Layout(time_field="at"), Layout(id_field="n"), Layout(ignore=("x",))])
+def test_many_messages_are_read_as_each_would_be(layout):
+    rng, parser = random.Random(0), Parser(layout, "records")
+    odd = [None, "", "a", 7, 7.0, True, -(2**63), 2**70, "x" * 300, {}, [], {"x": 1}, "2026-03-03"]
+    for _ in range(400):
+        bodies = [{"id": "r", "n": 1, "at": 5, "features": {"x": 1, "y": 2}} for _ in range(5)]
+        for body in bodies:
+            for name in {"id", "n", "at"} - {layout.id_field, layout.time_field}:
+                del body[name]
+        rng.choice(bodies)[rng.choice(["id", "n", "at", "features", "label", "more"])] = rng.choice(odd)
+        values = [json.dumps(body).encode() for body in bodies] + rng.choice([[], [], [None], [b"[]"], [b"{"]])
+        many = parser.parse_many(values)
+        for at, value in enumerate(values):
+            try:
+                one = parser.parse(value)
+            except RefusedError as refusal:
+                assert (str(many.others[at]), many.features[at]) == (str(refusal), None)
+            else:
+                assert one == many.others.get(at, Message(many.ids[at], many.features[at], None, many.times_ms[at]))
+                assert one.features is None or load_record(many.stored[at]) == one.features
 
 
 def test_a_plants_own_json():

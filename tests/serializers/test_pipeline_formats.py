@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
-from collstream.learning.features.hashing import encode
+from collstream.learning.features.columns import encode
 from collstream.pipeline.join.keys import content_digests, name_hashes, with_digests
 from collstream.serializers import activity, labels, packets, progress, queries, waiting
 from collstream.serializers.frames import Format

@@ -23,7 +23,8 @@ from google.protobuf import api_pb2, source_context_pb2, type_pb2
 from collstream.cli.doctor.command import proposed
 from collstream.cli.doctor.sample import Fetched, Topic
 from collstream.errors import CollstreamError, RefusedError
-from collstream.learning.features.hashing import encode, entries
+from collstream.learning.features.columns import encode
+from collstream.learning.features.hashing import entries
 from collstream.library.evaluation.inputs import Inputs
 from collstream.library.evaluation.options import BacktestOptions
 from collstream.library.files import FileOptions

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from collstream.learning.features.hashing import encode
+from collstream.learning.features.columns import encode
 from collstream.learning.models.forest import train
 
 ODD_VALUES = [None, 0, -1.7e308, 1.7e308, 5e-324, True, "", "eco", "a b c", ["x", "y"], [1, 2], {"in": 3}]

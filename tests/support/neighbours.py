@@ -4,7 +4,7 @@ import random
 
 import numpy as np
 
-from collstream.learning.features.hashing import encode
+from collstream.learning.features.columns import encode
 from collstream.learning.fleet.learner import Example, FleetLearner
 from collstream.learning.fleet.snapshots import SharedModels
 from collstream.learning.models.forest import train

@@ -1,0 +1,164 @@
+"""Hashing many records at once. Those with the same fields are read as columns, with no step for each record."""
+
+import contextlib
+import functools
+import itertools
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ...errors import RefusedError
+from .hashing import (
+    MAX_CACHED,
+    MAX_CACHED_CHARACTERS,
+    MAX_FEATURES,
+    MAX_NESTING,
+    MAX_WORDS,
+    PACKED,
+    Features,
+    HashedBatch,
+    pack_record,
+    pack_value,
+    unpack,
+)
+
+# Columns have a fixed cost, which fewer records do not repay.
+_MIN_COLUMN_RECORDS = 6
+_NUMBER_TYPES, _TEXT_TYPES = frozenset((int, float, type(None))), frozenset((str, bool, type(None)))
+
+
+class _Ragged(NamedTuple):
+    counts: NDArray[np.int64]  # Of each record's entries.
+    packed: NDArray[np.void]
+
+
+def hash_records(records: Sequence[Features]) -> tuple[HashedBatch, dict[int, RefusedError]]:
+    """A row for each record. One that is past a limit gets an empty row, and its refusal is returned by its place."""
+    if len(records) >= _MIN_COLUMN_RECORDS:
+        with contextlib.suppress(RefusedError, OverflowError):  # Then some record is near a limit.
+            if (ragged := _objects(records, "", 1)).counts.max() <= MAX_FEATURES:
+                return unpack(*ragged), {}
+    rows, refusals = [], {}
+    for place, features in enumerate(records):
+        try:
+            rows.append(pack_record(features))
+        except RefusedError as refusal:
+            rows.append(b"")
+            refusals[place] = refusal
+    return unpack(*_ragged(rows)), refusals
+
+
+def encode(records: Iterable[Features]) -> HashedBatch:
+    """Raises the first refusal."""
+    batch, refusals = hash_records(list(records))
+    for refusal in refusals.values():
+        raise refusal
+    return batch
+
+
+def _ragged(rows: list[bytes]) -> _Ragged:
+    counts = np.fromiter(map(len, rows), np.int64, len(rows)) // PACKED.itemsize
+    return _Ragged(counts, np.frombuffer(b"".join(rows), PACKED))
+
+
+def _objects(records: Sequence[Features], prefix: str, depth: int) -> _Ragged:
+    shapes = list(map(tuple, records))
+    if shapes.count(shapes[0]) == len(shapes):
+        return _alike(records, shapes[0], prefix, depth)
+    groups, parts, order, rare = defaultdict[tuple[str, ...], list[int]](list), [], [], []
+    for place, shape in enumerate(shapes):
+        groups[shape].append(place)
+    for shape, places in groups.items():
+        if len(places) < _MIN_COLUMN_RECORDS:
+            rare += places
+        else:
+            parts.append(_alike([records[place] for place in places], shape, prefix, depth))
+            order += places
+    pack = pack_record if depth == 1 else functools.partial(pack_value, prefix[:-1], depth=depth - 1)
+    parts.append(_ragged([pack(records[place]) for place in rare]))
+    order += rare
+    counts, found = np.empty(len(records), np.int64), _Ragged(*map(np.concatenate, zip(*parts, strict=True)))
+    counts[order] = found.counts
+    packed = np.empty(len(found.packed), PACKED)
+    _scatter(found, (counts.cumsum() - counts)[order], packed)
+    return _Ragged(counts, packed)
+
+
+def _alike(records: Sequence[Features], shape: tuple[str, ...], prefix: str, depth: int) -> _Ragged:
+    """Of records that have these fields, in this order."""
+    if len(shape) > MAX_FEATURES:
+        raise OverflowError
+    cells, width = list(itertools.chain.from_iterable(map(dict.values, records))), len(shape)  # type: ignore[arg-type]
+    counts = np.zeros((width, len(records)), np.int64)
+    numeric, numbers, codes, others = list[int](), list[Any](), list[bytes](), dict[int, _Ragged]()
+    for field, name in enumerate(shape):
+        kinds = set(map(type, column := cells[field::width]))
+        if kinds <= _NUMBER_TYPES:
+            numeric.append(field)
+            numbers += column
+            codes.append(_texts(f"{prefix}{name}", depth)[_NUMBER])
+        else:
+            others[field] = _column(column, kinds, f"{prefix}{name}", depth)
+            counts[field] = others[field].counts
+            if counts.sum() > len(records) * (MAX_FEATURES + MAX_WORDS):
+                raise OverflowError
+    values = np.array(numbers, np.float64).reshape(len(numeric), len(records))  # None becomes NaN.
+    counts[numeric] = present = np.isfinite(values)
+    ends = counts.T.cumsum()
+    starts, packed = ends.reshape(len(records), width).T - counts, np.empty(ends[-1] if width else 0, PACKED)
+    places = starts[numeric][present]
+    packed["value"][places] = values[present]
+    packed["code"][places] = np.frombuffer(b"".join(codes), PACKED)["code"].repeat(present.sum(axis=1))
+    for field, found in others.items():
+        _scatter(found, starts[field], packed)
+    return _Ragged(counts.sum(axis=0), packed)
+
+
+def _column(column: list[Any], kinds: set[type], name: str, depth: int) -> _Ragged:
+    if kinds <= _TEXT_TYPES:
+        return _ragged(list(map(_texts(name, depth).__getitem__, column)))
+    if kinds == {dict} and depth < MAX_NESTING:
+        _texts(name, depth)[_NUMBER]  # Checks the name.
+        return _objects(column, f"{name}.", depth + 1)
+    return _ragged([pack_value(name, value, depth) for value in column])
+
+
+def _scatter(found: _Ragged, starts: NDArray[np.int64], packed: NDArray[np.void]) -> None:
+    """Copy each record's entries to its start in `packed`."""
+    places = np.repeat(starts - (found.counts.cumsum() - found.counts), found.counts) + np.arange(len(found.packed))
+    packed.view(np.complex128)[places] = found.packed.view(np.complex128)  # numpy copies structs field by field.
+
+
+_NUMBER = 2.0  # Any number that equals no boolean. Its entry has the code of all that feature's numbers.
+
+
+class _Texts(dict[Any, bytes]):
+    """The packed entries of one feature's strings and booleans."""
+
+    cached = 0  # By all features together. Past the limit they all start again.
+
+    def __init__(self, name: str, depth: int) -> None:
+        self._name, self._depth = name, depth
+
+    def __missing__(self, value: Any) -> bytes:
+        packed = pack_value(self._name, value, self._depth)
+        if type(value) is not str or len(value) <= MAX_CACHED_CHARACTERS:
+            self[value] = packed
+            _Texts.cached += 1 + len(packed) // 128
+        return packed
+
+
+_by_feature: dict[tuple[str, int], _Texts] = {}
+
+
+def _texts(name: str, depth: int) -> _Texts:
+    if _Texts.cached > MAX_CACHED:
+        _by_feature.clear()
+        _Texts.cached = 0
+    if (texts := _by_feature.get((name, depth))) is None:
+        texts = _by_feature[name, depth] = _Texts(name, depth)
+        _Texts.cached += 4 + len(name) // 64
+    return texts
