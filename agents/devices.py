@@ -38,5 +38,8 @@ def devices_app(context: WorkerContext, options: Options, folder: Path, model_ca
                 else output
                 for output in tasks.process(batch)
             )
+            task = tasks.held[batch.input.tp]
+            if isinstance(task.stage, DevicesStage) and task.stage.alarms.has_news:
+                task.hurry_soon()  # Alarms leave only with a checkpoint.
 
     return app

@@ -14,7 +14,7 @@ from pathlib import Path
 
 from ..errors import CollstreamError
 from ..learning.options import LearningOptions
-from ..pipeline.options import JoinOptions, Layout
+from ..pipeline.options import AlarmOptions, JoinOptions, Layout
 from ..runtime.options import WorkerOptions
 from ..serializers.inputs.transform import TransformOptions
 from ..settings import Settings
@@ -38,7 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     mode.add_argument("--kafka-only", action="store_true", help="start no worker: for your own, or for `reset`")
     parser.add_argument("--port", type=int, default=9092, help=f"Kafka's port on {HOST} (default: 9092)")
     add_settings(parser, Deployment, WorkerOptions, Layout, JoinOptions, LearningOptions)
-    add_settings(parser, RegistryOptions, TransformOptions)
+    add_settings(parser, AlarmOptions, RegistryOptions, TransformOptions)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -46,6 +46,7 @@ def run(args: argparse.Namespace) -> int:
     layout, join = read_settings(args, Layout), read_settings(args, JoinOptions)
     learning, connection = read_settings(args, LearningOptions), Connection(brokers=f"{HOST}:{args.port}")
     decoding = read_settings(args, RegistryOptions), read_settings(args, TransformOptions)
+    alarms = read_settings(args, AlarmOptions)
     if args.demo:
         deployment, layout, join = Deployment(demo.NAME, deployment.partitions), Layout(), demo.JOIN
         options = dataclasses.replace(options, checkpoint_seconds=1.0)  # Models are shared at checkpoints.
@@ -67,7 +68,7 @@ def run(args: argparse.Namespace) -> int:
 
         if not args.kafka_only:
             _wait_for_topics(connection, deployment, check)
-            groups = connection, deployment, options, layout, join, learning, *decoding
+            groups = connection, deployment, options, layout, join, learning, alarms, *decoding
             worker = _worker(folder / f"{deployment.name}.log", *groups)
             children["the worker"] = stack.enter_context(worker)
             with working("Starting the worker; the first start compiles its kernels, which takes a minute or two"):

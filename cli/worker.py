@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from ..errors import CollstreamError
 from ..learning.options import LearningOptions
-from ..pipeline.options import JoinOptions, Layout, Options
+from ..pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from ..runtime.options import WorkerOptions
 from ..serializers.inputs.reader import Decoding
 from ..serializers.inputs.transform import TransformOptions
@@ -24,7 +24,7 @@ from .flags import add_settings, read_settings
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("role", nargs="?", choices=ROLES, help="run only this role (default: all three)")
     add_settings(parser, Connection, Deployment, WorkerOptions, Layout, JoinOptions, LearningOptions)
-    add_settings(parser, RegistryOptions, TransformOptions)
+    add_settings(parser, AlarmOptions, RegistryOptions, TransformOptions)
 
 
 def run(args: argparse.Namespace) -> NoReturn:
@@ -32,7 +32,10 @@ def run(args: argparse.Namespace) -> NoReturn:
     connection, deployment = read_settings(args, Connection), read_settings(args, Deployment)
     settings = read_settings(args, WorkerOptions)
     options = Options(
-        read_settings(args, LearningOptions), read_settings(args, Layout), read_settings(args, JoinOptions)
+        read_settings(args, LearningOptions),
+        read_settings(args, Layout),
+        read_settings(args, JoinOptions),
+        alarms=read_settings(args, AlarmOptions),
     )
     decoding = Decoding()
     if args.role in (None, "devices"):  # Only that role has the router.

@@ -6,7 +6,7 @@ from ..learning.options import LearningOptions
 from ..serializers.layout import Layout
 from ..settings import Settings, setting
 
-__all__ = ["JoinOptions", "Layout", "Options"]
+__all__ = ["AlarmOptions", "JoinOptions", "Layout", "Options"]
 _DECADE_SECONDS = 10 * 365 * 86_400
 
 
@@ -27,8 +27,22 @@ class JoinOptions(Settings):
 
 
 @dataclass(frozen=True)
+class AlarmOptions(Settings):
+    """Alarms."""
+
+    alarm_on: tuple[str, ...] = setting((), "the classes that raise alarms; with an assumed label, all the others")
+    alarm_probability: float = setting(
+        0.5, "records with a higher probability of those classes add up to an alarm", least=0.001, most=0.999
+    )
+    alarms_per_day: int = setting(
+        0, "a budget for the fleet, which then sets the probability; 0 is none", least=0, most=1_000_000
+    )
+
+
+@dataclass(frozen=True)
 class Options:
     learning: LearningOptions = field(default_factory=LearningOptions)
     layout: Layout = field(default_factory=Layout)
     join: JoinOptions = field(default_factory=JoinOptions)
     labels_are_final: bool = False  # A labelled record stops waiting, since no correction can come.
+    alarms: AlarmOptions = field(default_factory=AlarmOptions)

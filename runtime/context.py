@@ -63,7 +63,7 @@ class WorkerContext:
         self._surveyed_at = dict.fromkeys(cluster.topics, time.monotonic())
         self._missing: set[str] = set()
         # The others may be made again under a running worker.
-        outward = {*deployment.sources, deployment.topic("predictions"), deployment.topic("dead-letters")}
+        outward = {*deployment.sources, *map(deployment.topic, ("predictions", "alarms", "dead-letters"))}
         self._internal = cluster.topics.keys() - outward
         self.reaches_kafka = True
         self.tasks.spawn(self.producer.pump())

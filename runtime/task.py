@@ -29,6 +29,8 @@ log = logging.getLogger(__name__)
 _PASSING = (LostError, DamagedError, UnreachableError)
 _LAST_CHECKPOINT_SECONDS, _MAX_BACKOFF_SECONDS = 10, 10
 _UPGRADE_CHECKPOINT_BYTES = 8 << 20
+# An early checkpoint begins at least this long after the last began, and so many times as long as one takes.
+_MIN_REST_SECONDS, _REST_PER_SECOND_SPENT = 0.25, 10
 
 MakeStage = Callable[..., Stage]  # Takes the partition's number, and then its tables.
 
@@ -45,6 +47,8 @@ class PartitionTask:
         self._input: Input | None = None  # Set while it is serving.
         self._task: asyncio.Task[None] | None = None
         self._due = asyncio.Event()
+        self._rested_at = self._last_seconds = 0.0  # When an early checkpoint may begin, and how long the last took.
+        self._early: asyncio.TimerHandle | None = None
         self._ending = False
         self._fault: Exception | None = None
 
@@ -83,6 +87,10 @@ class PartitionTask:
     def hurry(self) -> None:
         """Checkpoint without waiting for the timer."""
         self._due.set()
+
+    def hurry_soon(self) -> None:
+        """The same, but seldom enough that asking after every batch costs little."""
+        self._early = self._early or self._app.loop.call_later(self._rested_at - time.monotonic(), self.hurry)
 
     def process(self, values: Sequence[bytes], max_unsaved_bytes: int) -> list[Output]:
         assert self._state and self._input
@@ -183,10 +191,14 @@ class PartitionTask:
 
     async def _checkpoint(self, state: TaskState, cursor: Cursor) -> None:
         counters, agent, began = self._context.counters, self._app.agent_name, time.monotonic()
+        if self._early:
+            self._early.cancel()
+        self._early, self._rested_at = None, began + max(_MIN_REST_SECONDS, _REST_PER_SECOND_SPENT * self._last_seconds)
         try:
             committed = await checkpoint(state, cursor, self._context.producer, self._thread)
         except _PASSING:
             counters["checkpoints_total", agent, "failed"] += 1
             raise
         counters["checkpoints_total", agent, "ok"] += committed
-        counters["checkpoint_seconds_total", agent] += time.monotonic() - began  # pyright: ignore[reportArgumentType]
+        self._last_seconds = time.monotonic() - began
+        counters["checkpoint_seconds_total", agent] += self._last_seconds  # pyright: ignore[reportArgumentType]

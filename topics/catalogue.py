@@ -55,6 +55,9 @@ class Topic(NamedTuple):
 TOPICS = {
     "records": Topic(7, sharded=True, any_partitions=True, large=False),
     "predictions": Topic(7, sharded=True, any_partitions=True, large=False, compactable=True),
+    "alarms": Topic(30, sharded=True, any_partitions=True, large=False),
+    # A tombstone must follow its alarm into the same partition, so this one's count is fixed.
+    "open-alarms": Topic(None, sharded=True, large=False),
     "dead-letters": Topic(14, any_partitions=True),
     "by-device": Topic(7, sharded=True),
     "replies": Topic(1, wishes={"retention.ms": "600000", "segment.ms": "600000"}),  # To the queries of `serve`.

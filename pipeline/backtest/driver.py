@@ -5,13 +5,16 @@ import operator
 from collections.abc import Iterable, Sequence
 from typing import BinaryIO, NamedTuple, Self
 
+import orjson
+
 from ...learning.options import LearningOptions
 from ...serializers.backtests import read_backtest, write_backtest
 from ...serializers.messages import Kind
 from ...serializers.packets import MAX_TIME_MS, Source
+from ..alarms.incidents import Change
 from ..devices.batch import Trace, Truth
 from ..devices.model_cache import ModelCache
-from ..options import JoinOptions, Layout, Options
+from ..options import AlarmOptions, JoinOptions, Layout, Options
 from ..stages.devices import DevicesStage
 from ..stages.iusds import IusdsStage
 from ..stages.protocol import Counters, Output, Stage
@@ -36,6 +39,7 @@ class Results(NamedTuple):
     predictions: list[tuple[bytes, bytes]]  # Device and JSON, in the order of the input.
     truths: list[Truth]
     dead_letters: list[tuple[int, str]]  # Offset and reason.
+    alarms: list[Change]  # In the order of the input.
 
 
 class Driver:
@@ -72,6 +76,7 @@ class Driver:
         self._offset = self._records = self._checkpoints = 0
         self._due_offset, self._now_ms = lag_records, 0
         self._predictions, self._dead_letters = list[tuple[bytes, bytes]](), list[tuple[int, str]]()
+        self._alarms: list[Change] = []
         self._deliver(self._router.heartbeat([_SOURCE], {}))
 
     def send(self, messages: Sequence[Incoming]) -> Results:
@@ -128,24 +133,32 @@ class Driver:
                 self._predictions += zip(map(bytes, filter(None, keys)), present, strict=True)
             elif topic == "dead-letters":
                 self._dead_letters += [(int(letter["offset"]), letter["reason"]) for letter in headers or ()]
+            elif topic == "alarms":
+                self._note_alarms([Change(orjson.loads(value), -1, -1) for value in present])
             elif topic == "models":
                 for slot, model in zip(keys, values, strict=True):
                     self._model_cache.receive(slot, model)
                     self._models.put(slot or b"", model)
             elif topic == "examples":
                 self._deliver(self._iusds.process(present))
-            else:
+            elif topic == "training":
                 self._deliver(self._trainer.process(present))
         for partition, batch in packets.items():
             self._deliver(self._devices[partition].process(batch))
             while self._devices[partition].behind:
                 self._deliver(self._devices[partition].process([]))
+            if (alarms := self._devices[partition].alarms).has_news:
+                self._note_alarms(alarms.take_changes())
+
+    def _note_alarms(self, changes: list[Change]) -> None:
+        self._alarms += [change._replace(at=self._offset) if change.at < 0 else change for change in changes]
 
     def _results(self) -> Results:
         trace = self._trace
         predictions = [prediction for _, prediction in sorted(zip(trace.answered, self._predictions, strict=True))]
-        results = Results(predictions, sorted(trace.truths, key=operator.attrgetter("at")), sorted(self._dead_letters))
-        trace.answered, trace.truths, self._predictions, self._dead_letters = [], [], [], []
+        truths = sorted(trace.truths, key=operator.attrgetter("at"))
+        results = Results(predictions, truths, sorted(self._dead_letters), _in_order(self._alarms))
+        trace.answered, trace.truths, self._predictions, self._dead_letters, self._alarms = [], [], [], [], []
         return results
 
     def _stages(self) -> list[Stage]:
@@ -159,7 +172,7 @@ class Driver:
         """Take a checkpoint and write all of it, the settings included."""
         self.checkpoint()
         self._save()
-        groups = self.options.learning, self.options.layout, self.options.join
+        groups = self.options.learning, self.options.layout, self.options.join, self.options.alarms
         settings = [f"{name}={text}" for group in groups for name, text in group.to_environment().items()]
         numbers = (
             len(self._devices),
@@ -183,7 +196,18 @@ class Driver:
             Layout.from_environment(settings),
             JoinOptions.from_environment(settings),
             labels_are_final,
+            AlarmOptions.from_environment(settings),
         )
         driver = cls(options, numbers[0], numbers[1], rows)
         driver._offset, driver._records, driver._due_offset, driver._checkpoints = numbers[2:]
         return driver
+
+
+def _in_order(changes: list[Change]) -> list[Change]:
+    """A label that was held back for its turn has an earlier offset than the change before it."""
+    latest = dict[str, int]()
+    for place, change in enumerate(changes):
+        device = change.message["device"]
+        latest[device] = max(change.at, latest.get(device, 0))
+        changes[place] = change._replace(at=latest[device])
+    return sorted(changes, key=operator.attrgetter("at"))

@@ -7,7 +7,7 @@ import orjson
 
 from ...learning.device.explain import explain
 from ...learning.partition.model import PartitionModel
-from ..options import Options
+from ..options import AlarmOptions, Options
 from .driver import Driver, Incoming
 
 
@@ -26,7 +26,8 @@ def sample_messages(count: int) -> list[Incoming]:
 
 def compile_kernels(options: Options | None = None) -> None:
     """Run a small fleet through every stage, through a restore, and explain a device as a query would."""
-    driver, saved = Driver(Options(learning=(options or Options()).learning), 1, lag_records=300), io.BytesIO()
+    options = Options(learning=(options or Options()).learning, alarms=AlarmOptions(("fault",), 0.01))
+    driver, saved = Driver(options, 1, lag_records=300), io.BytesIO()
     driver.send(sample_messages(900))
     driver.dump(saved)
     saved.seek(0)

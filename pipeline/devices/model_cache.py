@@ -11,6 +11,7 @@ from ...learning.fleet.snapshots import FleetSnapshot, PeerModel, SharedModels
 from ...learning.models import registry
 from ...learning.models.registry import FLEET_KEY, MAX_USER_MODELS, USER_PREFIX
 from ...serializers.models import load_model
+from ..alarms.budget import BUDGET_PREFIX, FleetSpending
 from ..stages.protocol import MAX_ROW_BYTES, Counters, Gauge
 
 MAX_PEER_KEYS = 4096
@@ -32,10 +33,13 @@ class ModelCache:
         self.shared, self._counters = SharedModels(), counters
         self._received_seconds: dict[str, float] = {}
         self._warned = False
+        self.spending = FleetSpending()  # The alarm budget's figures travel on the same topic.
 
     def receive(self, key: bytes | None, value: bytes | None) -> None:
         """Take a message of the topic. A bad model is counted and skipped, and its key keeps the model it had."""
         name, shared = (key or b"").decode(errors="replace"), self.shared
+        if name.startswith(BUDGET_PREFIX):
+            return self._receive_spending(name, value)
         if (kind := self._kind(name)) is None:
             return self._skip(name, "slot", "no model has such a key, or there are too many of its kind")
         if len(value or b"") > MAX_ROW_BYTES:
@@ -55,6 +59,12 @@ class ModelCache:
         self._received_seconds = self._received_seconds | {kind: time.monotonic()}
         self._counters["models_received_total", kind] += 1
         return self._warn_of_one_class(model) if isinstance(model, FleetSnapshot) else None
+
+    def _receive_spending(self, key: str, value: bytes | None) -> None:
+        try:
+            self.spending.receive(key, value)
+        except (CorruptError, NewerVersionError) as error:
+            self._skip(key, "corrupt" if isinstance(error, CorruptError) else "newer", str(error))
 
     def _kind(self, key: str) -> str | None:
         """What the metrics call a model under this key, or None if there is no room for one."""

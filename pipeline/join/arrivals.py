@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from ...learning.features.hashing import Features, HashedBatch
 from ...serializers.labels import Label
 from ...serializers.packets import Source
-from ...serializers.waiting import Entries
+from ...serializers.waiting import Entries, Entry
 
 
 class ArrivingLabel(NamedTuple):
@@ -19,6 +19,16 @@ class ArrivingLabel(NamedTuple):
     # Its source has had no record without a label for a whole wait, as in a labelled history.
     among_labelled: bool = False
     others_ms: int = 0  # The time that every other source had reached.
+
+
+class Verdict(NamedTuple):
+    """A label as alarms hear of it: on arrival, even if it is held, or if no waiting record is left for it."""
+
+    label: Label
+    after: int  # It came after so many of the batch's records.
+    record: Entry | None = None
+    is_span: bool = False
+    is_early: bool = False  # It was waiting for its record, which is the last of those.
 
 
 class Repeat(NamedTuple):

@@ -10,7 +10,7 @@ import numpy as np
 from ...serializers.labels import Label, Span, load_label
 from ...serializers.waiting import Entries, Entry
 from ..stages.protocol import Counters
-from .arrivals import Arrivals, ArrivingLabel, Repeat
+from .arrivals import Arrivals, ArrivingLabel, Repeat, Verdict
 from .index import Places
 from .keys import Hashes, content_digests, name_hashes, with_digests
 from .matching import Found, came_before, find_repeats, neighbours
@@ -29,6 +29,7 @@ class _Match(NamedTuple):
     hold: bool
     carried: bool = False
     windowed: bool = True
+    early: bool = False
 
 
 class Join:
@@ -39,6 +40,7 @@ class Join:
 
     def __init__(self, store: JoinStore, counters: Counters) -> None:
         self._store, self._counters = store, counters
+        self.verdicts: list[Verdict] | None = None  # Gathered only for a caller that sets a list here.
 
     def identify(self, arrivals: Arrivals) -> tuple[Hashes, dict[int, Repeat]]:
         """The records' hashes, and which of them are repeats."""
@@ -106,13 +108,13 @@ class Join:
             record, taken = records[at], []
             for place, entry in store.early.entries(store.early.index.find("ids", hashes.ids[at])):
                 if entry[:2] == record[:2] and self._in_time(record, label := load_label(entry.body)):
-                    matches.append(_Match(rows.item(at) + 1, places.item(at), record, label, store.holds))
+                    matches.append(_Match(rows.item(at) + 1, places.item(at), record, label, store.holds, early=True))
                     taken.append(place)
             store.early.remove(np.array(taken, np.int64))
         for at in itertools.compress(itertools.count(), map(spans.__contains__, records.devices)) if spans else ():
             if found := store.spans.meet(record := records[at]):
-                label, windowed = found
-                matches.append(_Match(rows.item(at) + 1, places.item(at), record, label, store.holds, False, windowed))
+                (label, windowed), after = found, rows.item(at) + 1
+                matches.append(_Match(after, places.item(at), record, label, store.holds, False, windowed, True))
         return matches
 
     def _match(self, arrivals: Sequence[ArrivingLabel]) -> list[_Match]:
@@ -122,6 +124,8 @@ class Join:
         for arrival in arrivals:
             if arrival.label.first_ms is not None and self._means_span(arrival.label):
                 self._open_span(arrival.label)
+                if self.verdicts is not None:
+                    self.verdicts.append(Verdict(arrival.label, arrival.after, is_span=True))
             else:
                 by_id.append(arrival)
         if not by_id:
@@ -136,6 +140,8 @@ class Join:
                 )
             else:
                 early.append(label)
+                if self.verdicts is not None:
+                    self.verdicts.append(Verdict(label, after))
         store.keep_labels(store.early, early)
         return matches
 
@@ -169,12 +175,14 @@ class Join:
 
     def _apply(self, matches: list[_Match]) -> None:
         matches.sort(key=operator.itemgetter(0))
-        apply = self._store.labelling.apply
-        for after, place, record, label, hold, carried, windowed in matches:
+        apply, verdicts = self._store.labelling.apply, self.verdicts
+        for after, place, record, label, hold, carried, windowed, early in matches:
             if label.said_ms is not None and not carried and self._is_redelivered(label, place, record):
                 self._counters["labels_ignored_total", "repeated"] += 1
-            else:
-                apply(place, record, label, hold=hold, after=after, carried=carried, windowed=windowed)
+                continue
+            changed = apply(place, record, label, hold=hold, after=after, carried=carried, windowed=windowed)
+            if changed and verdicts is not None:
+                verdicts.append(Verdict(label, after, record, False, early))
 
     def _is_redelivered(self, label: Label, place: int, record: Entry) -> bool:
         """Whether a label that is dated before its record has already been given to an earlier one with that id."""

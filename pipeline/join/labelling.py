@@ -46,8 +46,8 @@ class Labelling:
         after: int = 0,
         carried: bool = False,
         windowed: bool = True,
-    ) -> None:
-        """`carried` says that the label came in the record's own message."""
+    ) -> bool:
+        """Returns whether it changed the record's label. `carried` says that it came in the record's own message."""
         old = self.marks.get(place)
         if old and (
             (label.order_ms, label.serial) <= (old.order_ms, old.serial)
@@ -55,13 +55,13 @@ class Labelling:
             or (carried and self.same(label.text, old.carried))
         ):
             self._counters["labels_ignored_total", "repeated" if self.same(label.text, old.text) else "outdated"] += 1
-            return
+            return False
         own = label.text if carried else old and old.carried
         if old and self.same(label.text, old.text):
             self._counters["labels_ignored_total", "repeated"] += 1
             old.order_ms, old.serial, old.said_ms, old.carried = label.order_ms, label.serial, label.said_ms, own
             self.marks.put(place, old)
-            return
+            return False
         mark = Mark(label.text, label.order_ms, label.serial, label.said_ms, own, windowed)
         self.marks.put(place, mark)
         if old and old.text is not None:
@@ -72,6 +72,7 @@ class Labelling:
             self.note_held(place)
         elif label.text is not None:
             self.learn(place, record, mark, None, after, label.offset)
+        return True
 
     def note_held(self, place: int) -> None:
         if not 0 <= self.held_from <= place // BLOCK_ENTRIES:

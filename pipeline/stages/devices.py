@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+import orjson
 
 from ...errors import CorruptError, RefusedError
 from ...learning.partition.model import PartitionModel
@@ -11,6 +12,8 @@ from ...serializers.labels import Origin
 from ...serializers.models import dump_model
 from ...serializers.packets import Heartbeat, Packet, load_packet
 from ...serializers.queries import QUERY
+from ..alarms.alarms import Alarms, Answered
+from ..alarms.budget import Budget
 from ..devices.batch import BatchRunner, Trace
 from ..devices.cache import DeviceCache
 from ..devices.intake import Intake, first_unread, pass_over
@@ -64,6 +67,8 @@ class DevicesStage:
         self._upgrade = Upgrade(self._store, waiting, bool(options.layout.time_field))
         self._intake = Intake(options.layout, self._store, self._letters)
         self._queries = Queries(options, self._model, self._devices, state, self._store, model_cache)
+        budget = Budget(model_cache.spending, partition, partitions, state)
+        self.alarms = Alarms(options, self._model, state, budget, counters)
         self._outputs: list[Output] = []
         self._published_ms = 0
         self.behind = True  # Whether the join has work left that needs no input.
@@ -76,6 +81,7 @@ class DevicesStage:
             if not values:
                 return self._letters.drain()
         count, queries = 0, []
+        self._join.verdicts = [] if self.alarms else None
         for value in values:
             if value.startswith(QUERY.tag):
                 queries.append(value)
@@ -115,7 +121,7 @@ class DevicesStage:
                     self._run_batch()
             if end < size:
                 self._run_batch()
-                self._forget(packet.devices[end], "tombstone")
+                self._forget(packet.devices[end], "tombstone", packet.offsets[end])
             start = end + 1
         pass_over(packet, position)
         self._watermark.reach(name, packet.reached_ms)
@@ -125,27 +131,36 @@ class DevicesStage:
     def _run_batch(self) -> None:
         """Answer the records that have been read, and learn what the join has to teach."""
         join, store = self._join, self._store
-        if not (self._intake or store.has_changes):
+        if not (self._intake or store.has_changes or join.verdicts):
             return
         arrivals = self._intake.take()
         hashes, repeats = join.identify(arrivals)
         if arrivals.partial:
             self._sensors.complete(arrivals, repeats)
         places = join.add(arrivals, hashes, repeats)
-        changes = store.take_changes()
+        changes, answered = store.take_changes(), None
         if arrivals.records or changes:
             self._model.use(self._model_cache.shared)
+            self.alarms.prepare()
             predicted, served, likeliest, output = self._runner.run(arrivals, repeats, changes)
+            if arrivals.records and self.alarms:
+                shares = [orjson.loads(value or b"")["probabilities"] for value in output.values]
+                table = [[share.get(name, 0) for name in self._model.classes.names] for share in shares]
+                answered = Answered(arrivals, repeats, np.array(table, np.float32), lambda *_: ())
             if repeats:
                 fresh = np.delete(np.arange(len(predicted)), list(repeats)).tolist()
                 predicted, served = [predicted[row] for row in fresh], [served[row] for row in fresh]
                 likeliest = likeliest[fresh]
             store.records.fill(places, predicted, served, likeliest)
             self._outputs += [output] * bool(output.values)
+        if join.verdicts is not None:
+            self.alarms.run(answered, join.verdicts)
+            join.verdicts = []
         store.seal()
         self._devices.trim()
 
-    def _forget(self, device: str, cause: str) -> None:
+    def _forget(self, device: str, cause: str, offset: int = -1) -> None:
+        self.alarms.forget(device, offset)
         for part in (self._devices, self._sampler, self._sensors, self._store):
             part.forget(device)
         self._counters["devices_forgotten_total", cause] += 1
@@ -155,7 +170,7 @@ class DevicesStage:
         silence_ms = 1000 * max(join.device_expiry_days * 86_400, join.wait_seconds)
         for device in self._devices.silent_since(int(self._watermark.now_ms - silence_ms)) if not self.behind else ():
             self._forget(device, "silent")
-        outputs = self._sampler.publish(now_ms)
+        outputs = self._sampler.publish(now_ms) + self.alarms.publish()
         if offers := self._model.peer_updates():
             slots = [peer_key(self._partition, number) for number in offers]
             outputs.append(Output("models", slots, [model and dump_model(model) for model in offers.values()]))
@@ -163,17 +178,18 @@ class DevicesStage:
         return outputs
 
     def save(self) -> None:
-        for part in (self._devices, self._watermark, self._sensors, self._store):
+        for part in (self._devices, self._watermark, self._sensors, self._store, self.alarms):
             part.save()
         if (row := dump_partition_model(self._model)) != self._stored_model:
             self._state.put(PARTITION_MODEL_KEY, row)
             self._stored_model = row
 
     def unsaved_bytes(self) -> int:
-        return self._devices.unsaved_bytes + self._sensors.unsaved_bytes + self._store.unsaved_bytes
+        return sum(part.unsaved_bytes for part in (self._devices, self._sensors, self._store, self.alarms))
 
     def gauges(self) -> Iterator[Gauge]:
         store = self._store
+        yield from self.alarms.gauges()
         yield ("cached_devices",), len(self._devices)
         yield ("waiting_records",), len(store.records)
         yield ("waiting_labels",), len(store.early) + len(store.ahead) + len(store.spans)

@@ -15,7 +15,9 @@ Gauge = tuple[tuple[str, ...], float]
 class Output(NamedTuple):
     """Messages for one of the deployment's topics. Without a partition, each goes where Java would put its key."""
 
-    topic: Literal["by-device", "predictions", "dead-letters", "examples", "training", "models", "replies"]
+    topic: Literal[
+        "by-device", "predictions", "alarms", "open-alarms", "dead-letters", "examples", "training", "models", "replies"
+    ]
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]
     headers: Sequence[dict[str, str]] | None = None

@@ -16,13 +16,13 @@ def test_workers_that_start_together_agree_on_the_topics(site):
     with ThreadPoolExecutor() as pool:
         first, *others = pool.map(lambda _: site.ensure_topics(), range(3))
     assert others == [first, first]
-    sharded = {"records", "predictions", "by-device", "devices-state", "devices-waiting"}
+    sharded = {"records", "predictions", "alarms", "open-alarms", "by-device", "devices-state", "devices-waiting"}
     assert {name: topic.partitions for name, topic in first.topics.items()} == {
         site.topic(kind): 2 if kind in sharded else 1 for kind in TOPICS
     }
     compacted = {name for name, configs in first.configs.items() if configs["cleanup.policy"] == "compact"}
     assert compacted == set(
-        map(site.topic, ["models", "devices-state", "devices-waiting", "iusds-state", "trainer-state"])
+        map(site.topic, ["models", "open-alarms", "devices-state", "devices-waiting", "iusds-state", "trainer-state"])
     )
     assert len({topic.id for topic in first.topics.values()}) == len(TOPICS)
 
@@ -36,7 +36,7 @@ def test_the_models_topic_has_short_segments_unless_the_cluster_refuses_them(sit
 def test_internal_topics_take_large_messages(site):
     site.ensure_topics()
     value = os.urandom(MAX_MESSAGE_BYTES - 1000)
-    for kind in TOPICS.keys() - {"records", "predictions"}:
+    for kind in TOPICS.keys() - {"records", "predictions", "alarms", "open-alarms"}:
         site.send([("key", value)], kind)
         assert [message.value() == value for message in site.read(kind)] == [True]
 

@@ -1,0 +1,1 @@
+"""From a stream of probabilities to one alarm for each incident."""
