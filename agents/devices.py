@@ -9,15 +9,18 @@ from ..pipeline.options import Options
 from ..pipeline.stages.devices import DevicesStage
 from ..pipeline.stages.protocol import KeyValueStore
 from ..runtime.app import App
+from ..runtime.broadcast import Follower
 from ..runtime.context import WorkerContext
 from ..runtime.inputs import Slice
-from ..runtime.scheduler import RoundRobin
 from ..runtime.tasks import PartitionTasks
+from .pacing import Pacer
 
 
-def devices_app(context: WorkerContext, options: Options, folder: Path, model_cache: ModelCache) -> App:
+def devices_app(
+    context: WorkerContext, options: Options, folder: Path, model_cache: ModelCache, models: Follower
+) -> App:
     deployment = context.deployment
-    app = App(context, "devices", [deployment.topic("by-device")], folder, RoundRobin(batch_bytes=1 << 20))
+    app = App(context, "devices", [deployment.topic("by-device")], folder)
 
     def make_stage(partition: int, state: KeyValueStore, waiting: KeyValueStore) -> DevicesStage:
         return DevicesStage(options, partition, deployment.partitions, state, waiting, model_cache, context.counters)
@@ -25,6 +28,7 @@ def devices_app(context: WorkerContext, options: Options, folder: Path, model_ca
     app.handler = tasks = PartitionTasks(
         app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage
     )
+    app.scheduler = Pacer(context, tasks, model_cache, models)
 
     @app.agent(app.source)
     async def answer(stream: StreamT[Slice]) -> None:

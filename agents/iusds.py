@@ -11,10 +11,12 @@ from ..runtime.context import WorkerContext
 from ..runtime.inputs import Slice
 from ..runtime.scheduler import RoundRobin
 from ..runtime.tasks import PartitionTasks
+from .pacing import has_barrier
 
 
 def iusds_app(context: WorkerContext, options: Options, folder: Path) -> App:
-    app = App(context, "iusds", [context.deployment.topic("examples")], folder, RoundRobin(batch_bytes=32 << 10))
+    app = App(context, "iusds", [context.deployment.topic("examples")], folder)
+    app.scheduler = RoundRobin(batch_bytes=32 << 10)
     app.handler = tasks = PartitionTasks(
         app, [app.raw_table("iusds-state")], lambda _, t: IusdsStage(options, t, context.counters)
     )
@@ -23,5 +25,7 @@ def iusds_app(context: WorkerContext, options: Options, folder: Path) -> App:
     async def balance(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
             context.producer.send(tasks.process(batch))
+            if has_barrier(batch):
+                tasks.held[batch.input.tp].hurry()
 
     return app

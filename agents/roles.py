@@ -8,7 +8,7 @@ from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.options import Options
 from ..pipeline.stages.protocol import Counters
 from ..runtime.app import App
-from ..runtime.broadcast import follow
+from ..runtime.broadcast import Follower
 from ..runtime.context import WorkerContext
 from ..runtime.folder import claim_folder
 from ..runtime.options import WorkerOptions
@@ -43,8 +43,10 @@ async def run_roles(
         await asyncio.to_thread(compile_kernels, options)
         apps = []
         if folder := folders.get("devices"):
-            await follow(context, "models", model_cache.receive)
-            apps += [router_app(context, options, folder, decoding), devices_app(context, options, folder, model_cache)]
+            models = Follower(context, "models", model_cache.receive)
+            await models.start()
+            apps.append(router_app(context, options, folder, decoding))
+            apps.append(devices_app(context, options, folder, model_cache, models))
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):

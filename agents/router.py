@@ -2,6 +2,8 @@
 
 import asyncio
 import logging
+import weakref
+from collections.abc import Mapping
 from pathlib import Path
 from typing import cast
 
@@ -12,9 +14,9 @@ from ..pipeline.options import Options
 from ..pipeline.stages.router import Router
 from ..runtime.app import App
 from ..runtime.context import WorkerContext, now_ms
-from ..runtime.inputs import Slice
+from ..runtime.inputs import Input, Slice
+from ..runtime.merge import TimeOrder
 from ..runtime.relay import Relay
-from ..runtime.scheduler import RoundRobin
 from ..serializers.inputs.reader import Decoding
 from ..serializers.packets import Kind, Source
 
@@ -24,16 +26,29 @@ _RETRY_SECONDS = 2
 
 def router_app(context: WorkerContext, options: Options, folder: Path, decoding: Decoding) -> App:
     kinds = context.deployment.sources
-    app = App(context, "router", list(kinds), folder, RoundRobin(batch_bytes=2 << 20))
+    app = App(context, "router", list(kinds), folder)
     router = Router(options.layout, context.deployment.partitions, context.counters, decoding)
     app.handler = Relay(app)
+    app.scheduler = order = TimeOrder(batch_bytes=2 << 20)
+    announced = weakref.WeakSet[Input]()
 
     def source(topic: str, partition: int, topic_id: str) -> Source:
         return Source(topic, partition, topic_id, cast(Kind, kinds[topic]))
 
+    def send_heartbeat(merged_ms: Mapping[Input, int]) -> None:
+        topics, inputs = context.cluster.topics, app.inputs.values()
+        everyone = [source(name, n, topics[name].id) for name in kinds for n in range(topics[name].partitions)]
+        reached_ms = {input: max(input.caught_up_ms or 0, merged_ms.get(input, 0)) for input in inputs}
+        known = {source(*input.tp, input.topic_id): time_ms for input, time_ms in reached_ms.items() if time_ms}
+        context.producer.send(router.heartbeat(everyone, known))
+        announced.update(inputs)
+
     @app.agent(app.source)
     async def route(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
+            # The devices' clocks must know of every source from the first, and keep step with a backlog.
+            if (merged_ms := order.pop_reached_ms()) or batch.input not in announced:
+                send_heartbeat(merged_ms)
             origin = source(*batch.input.tp, batch.input.topic_id)
             try:
                 columns = batch.offsets(), batch.times_ms(), batch.keys(), batch.values()
@@ -48,11 +63,8 @@ def router_app(context: WorkerContext, options: Options, folder: Path, decoding:
         """Waits for labels end by this clock, so it must tick when no record comes."""
         while True:
             await asyncio.sleep(1)
-            topics, inputs = context.cluster.topics, app.inputs.values()
-            everyone = [source(name, n, topics[name].id) for name in kinds for n in range(topics[name].partitions)]
-            caught_up = {source(*i.tp, i.topic_id): i.caught_up_ms for i in inputs if i.caught_up_ms}
-            if inputs and not context.producer.full:
-                context.producer.send(router.heartbeat(everyone, caught_up))
+            if app.inputs and not context.producer.full:
+                send_heartbeat({})
 
     context.tasks.spawn(keep_time())
     return app

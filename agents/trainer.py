@@ -14,14 +14,16 @@ from ..runtime.context import WorkerContext
 from ..runtime.inputs import Slice
 from ..runtime.scheduler import RoundRobin
 from ..runtime.tasks import PartitionTasks
+from .pacing import forest_is_due
 
 # Under a flood of chunks, training takes this share of a core.
 _TRAINING_SHARE = 0.05
-_LOOK_SECONDS, _MAX_REST_SECONDS = 0.2, 60
+_LOOK_SECONDS, _MAX_REST_SECONDS = 0.05, 60
 
 
 def trainer_app(context: WorkerContext, folder: Path) -> App:
-    app = App(context, "trainer", [context.deployment.topic("training")], folder, RoundRobin(batch_bytes=32 << 10))
+    app = App(context, "trainer", [context.deployment.topic("training")], folder)
+    app.scheduler = RoundRobin(batch_bytes=32 << 10)
     app.handler = tasks = PartitionTasks(
         app, [app.raw_table("trainer-state")], lambda _, t: TrainerStage(t, context.counters)
     )
@@ -32,14 +34,20 @@ def trainer_app(context: WorkerContext, folder: Path) -> App:
             context.producer.send(tasks.process(batch))
 
     async def train() -> None:
+        trained_offset, rested_at = 0, 0.0
         while True:
             await asyncio.sleep(_LOOK_SECONDS)
-            for task in list(tasks.held.values()):
-                if (stage := cast(TrainerStage | None, task.stage)) and (job := stage.due()):
-                    model, cpu_seconds = await asyncio.to_thread(_timed, job)
-                    stage.finish(model)  # If the partition was lost meanwhile, this stage is never saved.
-                    task.hurry()
-                    await asyncio.sleep(min(cpu_seconds / _TRAINING_SHARE - cpu_seconds, _MAX_REST_SECONDS))
+            for tp, input in list(app.inputs.items()):
+                task, offset = tasks.held[tp], input.cursor
+                awaited = forest_is_due(trained_offset, offset) and not input.messages
+                if (stage := cast(TrainerStage | None, task.stage)) and (awaited or time.monotonic() > rested_at):
+                    if job := stage.due():
+                        model, cpu_seconds = await asyncio.to_thread(_timed, job)
+                        stage.finish(model)  # If the partition was lost meanwhile, this stage is never saved.
+                        rested_at = time.monotonic() + min(cpu_seconds * (1 / _TRAINING_SHARE - 1), _MAX_REST_SECONDS)
+                    if job or awaited:
+                        trained_offset = offset
+                        task.hurry()
 
     context.tasks.spawn(train())
     return app

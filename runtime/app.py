@@ -57,11 +57,10 @@ class App(faust.App):
     BootStrategy = _Boot
     mundane_level = "debug"
     handler: RebalanceHandler
+    scheduler: Scheduler
 
-    def __init__(
-        self, context: WorkerContext, agent: str, topics: Sequence[str], folder: Path, scheduler: Scheduler
-    ) -> None:
-        self.context, self.agent_name, self.scheduler = context, agent, scheduler
+    def __init__(self, context: WorkerContext, agent: str, topics: Sequence[str], folder: Path) -> None:
+        self.context, self.agent_name = context, agent
         self.member = Member(context, context.deployment.group(agent), self._assign, self._revoke)
         self.fetcher = Fetcher(context, topics)
         self.inputs = self.fetcher.inputs

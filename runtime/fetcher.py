@@ -105,12 +105,16 @@ class Fetcher:
                 start = 0
                 for place in [*itertools.compress(itertools.count(), map(Message.error, run)), len(run)]:
                     if place > start and input and input not in self._stopped:
-                        input.add(run[start:place])
+                        self._add(input, run[start:place])
                         filled.add(input)
                     if place < len(run):
                         self._note_error(input, run[place])
                     start = place + 1
         return filled
+
+    def _add(self, input: Input, messages: list[Message]) -> None:
+        input.add(messages)
+        _, input.known_end = self._consumer.get_watermark_offsets(TopicPartition(*input.tp), cached=True)
 
     def _note_error(self, input: Input | None, message: Message) -> None:
         error = cast(KafkaError, message.error())
@@ -119,6 +123,7 @@ class Fetcher:
             return
         if error.code() == KafkaError._PARTITION_EOF:
             input.skip_to(max(input.fetched, message.offset() or 0))
+            input.known_end = input.fetched
         elif error.code() == KafkaError._AUTO_OFFSET_RESET:
             self._stop(input, pass_missing_offsets(self._context, input))
         elif error.code() == KafkaError._BAD_COMPRESSION:

@@ -21,6 +21,8 @@ class Input:
     cursor: int  # The next offset to handle.
     safe: int = -1  # What comes before this offset would survive a crash.
     end: int = 0  # Where its committed messages ended, when Kafka was last asked.
+    known_end: int | None = None  # The same, as far as fetches have shown too.
+    first: int = 0  # Where it began when it was opened, if that was asked.
     caught_up_ms: int | None = None  # All that the partition held at this time has been handled.
     held_until: float = 0.0  # The agent wants nothing from it before this time, by `time.monotonic`.
     behind: bool = False  # The agent has work to go on with, so it is given batches even if they are empty.
@@ -30,10 +32,16 @@ class Input:
 
     def __post_init__(self) -> None:
         self.fetched = self.cursor  # The next offset to fetch.
+        self.emptied_at = time.monotonic()
 
     @property
     def held(self) -> bool:
         return time.monotonic() < self.held_until
+
+    @property
+    def has_unfetched(self) -> bool:
+        """One offset does not count, since it is often a transaction's marker."""
+        return self.known_end is None or self.known_end > self.fetched + 1
 
     def add(self, messages: list[Message]) -> None:
         self.messages += messages
@@ -53,11 +61,14 @@ class Input:
     def remove(self, handled: list[Message]) -> None:
         """Move the cursor past its first messages."""
         del self.messages[: len(handled)]
-        self.size_bytes = self.size_bytes - _size_bytes(handled) if self.messages else 0
+        if self.messages:
+            self.size_bytes -= _size_bytes(handled)
+        else:
+            self.size_bytes, self.emptied_at = 0, time.monotonic()
         self._advance()
 
     def note_end(self, end: int, asked_ms: int) -> None:
-        self.end = end
+        self.end, self.known_end = end, max(end, self.known_end or 0)
         self._ends.append((end, asked_ms))
         self._advance()
 

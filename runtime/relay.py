@@ -56,7 +56,7 @@ class Relay:
         committed = await self._app.member.offsets(tps)
         firsts = await asyncio.to_thread(self._context.admin.first_offsets, tps)
         for tp in tps:
-            self._app.fetcher.read_from(tp, committed.get(tp, firsts[tp]), topic_ids[tp])
+            self._app.fetcher.read_from(tp, committed.get(tp, firsts[tp]), topic_ids[tp]).first = firsts[tp]
         self._unopened = set()
 
     async def _keep_securing(self) -> None:
@@ -67,5 +67,8 @@ class Relay:
     async def _secure(self, inputs: Sequence[Input]) -> None:
         cursors = [input.cursor for input in inputs]
         await self._context.producer.acknowledged()
+        moved = any(cursor > input.safe >= 0 for input, cursor in zip(inputs, cursors, strict=True))
         for input, cursor in zip(inputs, cursors, strict=True):
+            if moved and input.messages and not input.held:  # It is waiting its turn behind earlier messages.
+                self._app.note_progress(input.tp)
             self._app.note_safe(input, cursor)

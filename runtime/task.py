@@ -49,6 +49,7 @@ class PartitionTask:
         self._due = asyncio.Event()
         self._rested_at = self._last_seconds = 0.0  # When an early checkpoint may begin, and how long the last took.
         self._early: asyncio.TimerHandle | None = None
+        self._waiters: list[asyncio.Event] = []  # For the next checkpoint.
         self._ending = False
         self._fault: Exception | None = None
 
@@ -75,7 +76,12 @@ class PartitionTask:
     def _drop(self, *, wipe: bool = False) -> None:
         self._app.inputs.pop(self._tp, None)
         doomed, self._state, self._input, self._fault = [self._state], None, None, None
+        self._wake(len(self._waiters))
         self._thread.submit(self._discard, doomed, wipe)
+
+    def _wake(self, count: int) -> None:
+        for _ in range(count):
+            self._waiters.pop(0).set()
 
     def _discard(self, doomed: list[TaskState | None], wipe: bool) -> None:
         """Off the event loop, since closing a producer can take a while."""
@@ -91,6 +97,13 @@ class PartitionTask:
     def hurry_soon(self) -> None:
         """The same, but seldom enough that asking after every batch costs little."""
         self._early = self._early or self._app.loop.call_later(self._rested_at - time.monotonic(), self.hurry)
+
+    async def checkpoint(self) -> None:
+        """Hurry, and wait until that checkpoint has ended, well or not."""
+        if self._input:
+            self._waiters.append(ended := asyncio.Event())
+            self.hurry()
+            await ended.wait()
 
     def process(self, values: Sequence[bytes], max_unsaved_bytes: int) -> list[Output]:
         assert self._state and self._input
@@ -170,8 +183,10 @@ class PartitionTask:
                 raise self._fault
             self._due.clear()
             last, input.held_until, cursor = self._ending, 0.0, Cursor(topic_id, input.cursor)
+            waiting = len(self._waiters)
             await self._checkpoint(state, cursor)
             self._app.note_safe(input, cursor.offset)
+            self._wake(waiting)
         self._input = None
 
     async def _upgrade(self, state: TaskState, cursor: Cursor) -> None:

@@ -32,6 +32,9 @@ class PartitionTasks:
         share_bytes = min(MAX_UNSAVED_BYTES // len(self.held), MAX_UNSAVED_PARTITION_BYTES)
         return self.held[batch.input.tp].process(list(filter(None, batch.values())), share_bytes)
 
+    async def checkpoint(self) -> None:
+        await asyncio.gather(*(task.checkpoint() for task in self.held.values()))
+
     def assign(self, tps: set[TP]) -> None:
         for tp in tps:
             if tp not in self._known:

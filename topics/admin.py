@@ -9,7 +9,14 @@ from collections.abc import Iterable
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, TypeVar
 
-from confluent_kafka import IsolationLevel, KafkaError, KafkaException, TopicCollection, TopicPartition
+from confluent_kafka import (
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicCollection,
+    TopicPartition,
+)
 from confluent_kafka.admin import (
     AdminClient,
     AlterConfigOpType,
@@ -122,6 +129,17 @@ class Admin:
             return {p: self.result(f"find the offsets of {p[0]}", futures[each]).offset for p, each in asked.items()}
         except CollstreamError as error:  # A partition that is new, or between leaders, gives errors of many kinds.
             raise UnreachableError(str(error)) from None
+
+    def has_members(self, group: str) -> bool:
+        future = self.client.describe_consumer_groups([group], request_timeout=_OFFSETS_SECONDS)[group]
+        found = self.result(f"describe group {group}", future, KafkaError.GROUP_ID_NOT_FOUND)
+        return bool(found and found.members)
+
+    def group_offset(self, group: str, topic: str) -> int:
+        """What the group has committed for a topic of one partition, or 0."""
+        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0)])
+        future = self.client.list_consumer_group_offsets([request], request_timeout=_OFFSETS_SECONDS)[group]
+        return max(0, self.result(f"read the offsets of group {group}", future).topic_partitions[0].offset)
 
     def shorten_retention(self, topics: Iterable[str], seconds: int) -> None:
         configs = {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 6)}

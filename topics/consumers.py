@@ -37,7 +37,7 @@ def consumer_config(connection: Connection, deployment: Deployment, topics: Iter
 
 
 def _fetching(size_bytes: int) -> dict[str, int]:
-    return dict.fromkeys(("fetch.max.bytes", "max.partition.fetch.bytes", "message.max.bytes"), size_bytes)
+    return dict.fromkeys(("fetch.max.bytes", "message.max.bytes"), size_bytes)
 
 
 def raise_if_denied(doing: str, error: KafkaError) -> None:

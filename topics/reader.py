@@ -31,6 +31,7 @@ class Reader:
         self._topic, self._trouble = topic, Trouble(connection)
         self.unread = set(starts)  # The partitions whose end has not yet been seen.
         self._ends: dict[int, int] = {}
+        self._passed = dict.fromkeys(starts, 0)
         config = {
             "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 100,
@@ -43,11 +44,12 @@ class Reader:
     def poll(self, seconds: float = 0.1) -> list[Message]:
         """The next messages, if any come in this time. It rides out a broker's absence."""
         messages = []
-        for message in self._consumer.consume(1000, seconds):
+        for message in self._consumer.consume(1, seconds) + self._consumer.consume(1000, 0):
             if (error := message.error()) is None:
                 messages.append(message)
             elif error.code() == KafkaError._PARTITION_EOF:
-                self.unread.discard(message.partition())
+                self.unread.discard(partition := message.partition() or 0)
+                self._passed[partition] = message.offset() or 0
             elif error.code() == KafkaError._BAD_COMPRESSION:
                 self._skip_batch(message.partition() or 0, message.offset() or 0)
             else:
@@ -58,6 +60,10 @@ class Reader:
                 if partition in self.unread and offset is not None and offset + 1 >= self._end(partition):
                     self.unread.discard(partition)
         return messages
+
+    def position(self, partition: int) -> int:
+        """The offset after all that has been polled, markers included."""
+        return max(self._consumer.position([TopicPartition(self._topic, partition)])[0].offset, self._passed[partition])
 
     def _skip_batch(self, partition: int, start: int) -> None:
         """Pass a batch that is too large to open, as a worker does."""

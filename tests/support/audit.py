@@ -66,7 +66,8 @@ class Audit(threading.Thread):
         site, everything = self.site, list(range(self.records.total()))
 
         def examples():
-            found = [example for message in site.read("examples") for example in load_examples(message.value())]
+            values = filter(None, (message.value() for message in site.read("examples")))  # A barrier has none.
+            found = [example for value in values for example in load_examples(value)]
             return found if len(found) >= len(everything) else None
 
         found = wait_for("every label", examples, every=1)

@@ -132,7 +132,8 @@ async def run_counting(_, connection, deployment, settings, options):
     folder = claim_folder(settings.data_dir / deployment.name, "devices")
 
     async def build(context):
-        app = App(context, "devices", [deployment.topic("by-device")], folder, RoundRobin(batch_bytes=1 << 20))
+        app = App(context, "devices", [deployment.topic("by-device")], folder)
+        app.scheduler = RoundRobin(batch_bytes=1 << 20)
         app.handler = tasks = PartitionTasks(
             app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], CountingStage
         )

@@ -1,0 +1,133 @@
+"""Keeps a backlog from outrunning the fleet's models, so that a start from history ends where the backtest does.
+
+Models are shared at checkpoints, and a backlog can put years of labels between two of those. So whenever the labels
+have grown by some share, a round shares them early: the devices checkpoint, IUSDS and the trainer follow at once, and
+the new models are read. The shares are geometric, so a deployment has a few dozen rounds in its life.
+"""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+
+from ..errors import CollstreamError
+from ..pipeline.devices.model_cache import ModelCache
+from ..pipeline.stages.protocol import Output
+from ..runtime.broadcast import Follower
+from ..runtime.context import WorkerContext
+from ..runtime.inputs import Input, MessageBatch, Slice
+from ..runtime.merge import Merge
+from ..runtime.scheduler import RoundRobin
+from ..runtime.tasks import PartitionTasks
+
+log = logging.getLogger(__name__)
+
+MAX_ROUND_SECONDS = 10
+# The labels that the models may lack, over those that they have. It grows with the latter, since more change less.
+_MIN_LAG, _MAX_LAG, _LABELS_AT_EQUAL_LAG = 0.15, 2.0, 2500
+# A slice is about a hundredth of what the deployment has seen, as the router's are.
+_MIN_SLICE_BYTES, _SLICE_BYTES_PER_RECORD, _SLICE_BYTES_PER_LABEL, _MAX_BATCH_BYTES = 16 << 10, 2, 40, 1 << 20
+_LOOK_SECONDS = 0.01
+# Live traffic leaves less than this waiting in a partition.
+_BACKLOG_PACKETS, _BACKLOG_BYTES = 4, 8 << 10
+
+# On the examples topic, a message with no value asks IUSDS to checkpoint once it has read so far.
+_BARRIER = Output("examples", [None], [None], partition=0)
+
+
+def has_barrier(batch: MessageBatch) -> bool:
+    return None in batch.values()
+
+
+def forest_is_due(trained_offset: int, offset: int) -> bool:
+    """Whether the training topic has grown so much that the trainer does not rest, and a round waits for it."""
+    return offset > 1.1 * trained_offset
+
+
+class Pacer:
+    """The devices agent's scheduler. While a round is overdue, it serves only the partitions that have no backlog."""
+
+    def __init__(
+        self, context: WorkerContext, tasks: PartitionTasks, model_cache: ModelCache, models: Follower
+    ) -> None:
+        self._context, self._tasks, self._model_cache, self._models = context, tasks, model_cache, models
+        self._merge, self._turns = Merge(_MAX_BATCH_BYTES), RoundRobin(_MAX_BATCH_BYTES)
+        self._first_input_at = 0.0
+        self._round: asyncio.Task[None] | None = None
+        self._shared_labels = 0  # This worker's count when the last finished round began.
+        self._patient = True  # Not after a round has failed, until one succeeds.
+
+    def next_slice(self, inputs: Sequence[Input]) -> Slice:
+        if not inputs:
+            return []
+        counters, fleet = self._context.counters, self._model_cache.shared.fleet
+        share = len(self._tasks.held) / self._context.deployment.partitions
+        known = max(self._shared_labels / share, float(fleet.counts.sum()) if fleet else 0)
+        lag = min(max(known / _LABELS_AT_EQUAL_LAG, _MIN_LAG), _MAX_LAG)
+        new = (counters["labels_total",] - self._shared_labels) / share
+        if not self._round and new > known * min(lag, 1):
+            self._round = self._context.tasks.spawn(self._run_round(counters["labels_total",]))
+        backlog = [input for input in inputs if _has_backlog(input)]
+        live = [input for input in inputs if input not in backlog]
+        if self._round and self._patient and new > known * lag:
+            return self._turns.next_slice(live)
+        slice_bytes = _SLICE_BYTES_PER_RECORD * counters["records_total",] + _SLICE_BYTES_PER_LABEL * known * share
+        slice_bytes = max(slice_bytes, _MIN_SLICE_BYTES)
+        if lag == _MAX_LAG:
+            return RoundRobin(int(min(slice_bytes / len(inputs), _MAX_BATCH_BYTES))).next_slice(inputs)
+        return self._turns.next_slice(live) + self._in_step(backlog, slice_bytes, len(inputs))
+
+    def _in_step(self, backlog: Sequence[Input], slice_bytes: float, ready: int) -> Slice:
+        """A young deployment's partitions go through a backlog together, in the order in which it was routed."""
+        self._first_input_at = self._first_input_at or time.monotonic()
+        if ready < len(self._tasks.held) and time.monotonic() < self._first_input_at + MAX_ROUND_SECONDS:
+            return []
+        size = slice_bytes * sum(len(i.messages) for i in backlog) / (sum(i.size_bytes for i in backlog) or 1)
+        counts = self._merge.earliest(backlog, max(int(size), len(backlog)))
+        return [MessageBatch(input, input.messages[:count]) for input, count in counts.items() if count]
+
+    async def _run_round(self, labels: int) -> None:
+        try:
+            async with asyncio.timeout(MAX_ROUND_SECONDS):
+                self._patient = await self._share_models()
+        except (CollstreamError, TimeoutError):
+            if self._patient:
+                log.warning("The fleet's models are late, so a backlog goes on without waiting for them")
+            self._patient = False
+        self._shared_labels, self._round = labels, None
+
+    async def _share_models(self) -> bool:
+        """Returns False, at once, if no worker runs IUSDS."""
+        admin, deployment = self._context.admin, self._context.deployment
+
+        async def is_running(agent: str) -> bool:
+            return await asyncio.to_thread(admin.has_members, deployment.group(agent))
+
+        async def end_of(kind: str) -> int:
+            tp = deployment.topic(kind), 0
+            return (await asyncio.to_thread(admin.end_offsets, [tp], committed=False))[tp]
+
+        async def offset_of(agent: str, kind: str) -> int:
+            return await asyncio.to_thread(admin.group_offset, deployment.group(agent), deployment.topic(kind))
+
+        async def wait_until(done: Callable[[int], bool], read: Callable[[], Awaitable[int]]) -> None:
+            while not done(await read()):
+                await asyncio.sleep(_LOOK_SECONDS)
+
+        if not await is_running("iusds"):
+            return False
+        await self._tasks.checkpoint()
+        examples_end = await end_of("examples")
+        self._context.producer.send([_BARRIER])
+        await wait_until(lambda offset: offset > examples_end, lambda: offset_of("iusds", "examples"))
+        if await is_running("trainer"):
+            chunks_end = await end_of("training") - 1  # A transaction's marker follows the last chunk.
+            await wait_until(lambda at: not forest_is_due(at, chunks_end), lambda: offset_of("trainer", "training"))
+        models_end = await end_of("models")
+        while self._models.offset < models_end:
+            await asyncio.sleep(_LOOK_SECONDS)
+        return True
+
+
+def _has_backlog(input: Input) -> bool:
+    return input.has_unfetched or (len(input.messages) >= _BACKLOG_PACKETS and input.size_bytes >= _BACKLOG_BYTES)
