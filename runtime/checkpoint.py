@@ -8,6 +8,7 @@ from ..pipeline.stages.protocol import Stage
 from ..serializers.bookmarks import Cursor, dump_cursor
 from .context import now_ms
 from .producer import OutputProducer
+from .split_keys import SplitKeys
 from .table import WriteBackTable
 from .transactions import Committer
 
@@ -21,6 +22,7 @@ class TaskState:
 
     committer: Committer
     tables: list[WriteBackTable]
+    split_keys: SplitKeys
     stage: Stage
     cursor: Cursor | None  # As last committed.
     committed_ms: int
@@ -39,6 +41,7 @@ async def checkpoint(state: TaskState, cursor: Cursor, producer: OutputProducer,
     changed = cursor != state.cursor or any(o.values for o in outputs) or any(t.changed for t in state.tables)
     if not (changed or began_ms > state.committed_ms + _MAX_IDLE_MS):
         return False
+    outputs = state.split_keys.delete_outdated_parts(state.tables, outputs)
     rows = {table.database.changelog: table.seal(dump_cursor(cursor)) for table in state.tables}
 
     # 2. Once the cursor has passed a message, nothing would send its prediction or dead letter again.

@@ -59,7 +59,8 @@ class WorkerContext:
     ) -> None:
         self.connection, self.deployment, self.options = connection, deployment, options
         self.cluster, self.counters, self.tasks = cluster, counters, tasks
-        self.producer, self.admin = OutputProducer(connection, deployment), Admin(connection)
+        self.producer = OutputProducer(connection, deployment, cluster.max_message_bytes)
+        self.admin = Admin(connection)
         self._surveyed_at = dict.fromkeys(cluster.topics, time.monotonic())
         self._missing: set[str] = set()
         # The others may be made again under a running worker.

@@ -11,8 +11,9 @@ from confluent_kafka import Consumer, KafkaError, Message, TopicPartition
 from faust.types import TP
 
 from ..topics.consumers import consumer_config, raise_if_denied
+from ..topics.parts import Joiner, MissingPartsError
 from .context import WorkerContext
-from .gaps import pass_missing_offsets, refuse_batch
+from .gaps import find_earlier_parts, pass_missing_offsets, refuse_batch
 from .inputs import Input
 
 log = logging.getLogger(__name__)
@@ -34,6 +35,7 @@ class Fetcher:
         self._assigned: dict[TP, Input] = {}  # As the client has them.
         self._paused: set[Input] = set()  # Until they have room.
         self._stopped: set[Input] = set()  # At offsets that cannot be read.
+        self._joiner = None if context.deployment.sources.keys() & topics else Joiner()
         self._consumer = self._connect()
 
     def _connect(self) -> Consumer:
@@ -113,8 +115,21 @@ class Fetcher:
         return filled
 
     def _add(self, input: Input, messages: list[Message]) -> None:
-        input.add(messages)
+        if self._joiner and any(map(Message.headers, messages)):
+            self._add_joined(input, messages, self._joiner)
+        else:
+            input.add(messages)
         _, input.known_end = self._consumer.get_watermark_offsets(TopicPartition(*input.tp), cached=True)
+
+    def _add_joined(self, input: Input, messages: list[Message], joiner: Joiner) -> None:
+        for message in messages:
+            offset = message.offset() or 0
+            try:
+                whole = joiner.add(message)
+            except MissingPartsError:
+                return self._stop(input, find_earlier_parts(self._context, input, offset))
+            input.skip_to(offset + 1) if whole is None else input.add([whole])
+        return None
 
     def _note_error(self, input: Input | None, message: Message) -> None:
         error = cast(KafkaError, message.error())
@@ -137,4 +152,5 @@ class Fetcher:
             self._stopped.remove(input)
 
         self._stopped.add(input)
+        self._consumer.incremental_unassign([TopicPartition(*self._assigned.pop(input.tp).tp)])
         self._context.tasks.spawn(go_on_after())

@@ -3,9 +3,12 @@
 import asyncio
 import logging
 
+from confluent_kafka import Message
+
 from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Output
 from ..topics.consumers import MAX_BATCH_BYTES, end_of_batch
+from ..topics.reader import Reader
 from .context import WorkerContext
 from .inputs import Input
 
@@ -44,4 +47,29 @@ async def refuse_batch(context: WorkerContext, input: Input, start: int) -> None
         context.producer.send([Output("dead-letters", [None], [b""], [{"reason": reason, **place}])])
         context.counters["dead_letters_total", "batch"] += 1
         input.skip_to(end)
+    return None
+
+
+async def find_earlier_parts(context: WorkerContext, input: Input, offset: int) -> None:
+    """Look back for the other parts of the message at `offset`. Reading may have begun in the middle of them."""
+    try:
+        message = await asyncio.to_thread(_read_whole, context, input, offset)
+    except CollstreamError:
+        return await asyncio.sleep(1)
+    if message is None:
+        log.error("Retention deleted part of the message at offset %d of %s, partition %d", offset, *input.tp)
+        context.counters["records_lost_total",] += 1
+        return input.skip_to(offset + 1)
+    return input.add([message])
+
+
+def _read_whole(context: WorkerContext, input: Input, offset: int) -> Message | None:
+    tp, start = input.tp, offset
+    first = context.admin.first_offsets([tp])[tp]
+    while start > first:
+        start = max(first, offset - 16 * max(1, offset - start))
+        with Reader(context.connection, context.deployment, tp.topic, {tp.partition: start}) as reader:
+            message = next((message for message in reader.to_end() if (message.offset() or 0) >= offset), None)
+        if message is not None and message.offset() == offset:
+            return message
     return None

@@ -2,16 +2,17 @@
 
 import asyncio
 from collections import OrderedDict, deque
-from collections.abc import Awaitable, Callable, Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from itertools import repeat
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Output
-from ..topics.catalogue import MAX_MESSAGE_BYTES
+from ..topics.catalogue import MAX_MESSAGE_BYTES, TOPICS
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
+from ..topics.parts import MARGIN_BYTES, all_fit, in_parts
 from ..topics.trouble import failure
 
 MAX_UNSENT_BYTES = 32 << 20
@@ -23,11 +24,33 @@ PRODUCER_CONFIG = {
     "partitioner": "murmur2_random",
     "linger.ms": 2,
     "message.max.bytes": MAX_MESSAGE_BYTES,
+    "batch.size": 900_000,  # Every topic takes a batch of this size.
     "queue.buffering.max.messages": 0,
     "queue.buffering.max.kbytes": 2**31 - 1,
 }
 
 Report = Callable[[KafkaError | None, Message], None]
+
+
+def fitted(output: Output, max_message_bytes: int) -> Output:
+    """Messages that their topic takes. A dead letter is cut short, and what collstream reads itself goes in parts."""
+    if output.topic == "dead-letters":
+        letters = zip(output.keys, output.values, output.headers or (), strict=True)
+        cut = (_cut_short(*letter, max_message_bytes - MARGIN_BYTES) for letter in letters)
+        return Output(output.topic, *zip(*cut, strict=True), partition=output.partition)
+    if TOPICS[output.topic].large and not all_fit(output.values, max_message_bytes):
+        return Output(output.topic, *in_parts(output.keys, output.values, max_message_bytes), output.partition)
+    return output
+
+
+def _cut_short(
+    key: bytes | None, value: bytes | None, headers: dict[str, str], size_bytes: int
+) -> tuple[bytes | None, bytes | None, dict[str, str]]:
+    if len(key or b"") + len(value or b"") <= size_bytes:
+        return key, value, headers
+    key, note = key and key[: size_bytes // 8], "; this copy is cut short"
+    reason = headers["reason"].removesuffix(note) + note
+    return key, value and value[: size_bytes - len(key or b"")], headers | {"reason": reason}
 
 
 def produce(
@@ -58,10 +81,10 @@ def produce(
 class OutputProducer:
     """Delivers each partition's messages in order and without gaps, however long Kafka is away, or else raises."""
 
-    def __init__(self, connection: Connection, deployment: Deployment) -> None:
+    def __init__(self, connection: Connection, deployment: Deployment, max_message_bytes: Mapping[str, int]) -> None:
         patient = {"enable.idempotence": True, "enable.gapless.guarantee": True, "message.timeout.ms": 0}
         self._producer = Producer(connection.confluent() | PRODUCER_CONFIG | patient)
-        self._deployment = deployment
+        self._deployment, self._max_message_bytes = deployment, max_message_bytes
         self._sent = 0
         self._flying: OrderedDict[int, _Parcel] = OrderedDict()
         self._flying_bytes = 0
@@ -76,6 +99,7 @@ class OutputProducer:
         for output in outputs:
             if output.values:
                 topic, parcel = self._deployment.topic(output.topic), _Parcel(output)
+                output = fitted(output, self._max_message_bytes[topic])
                 try:
                     parcel.reports_due = produce(self._producer, topic, *output[1:], parcel.report)
                 except KafkaException as error:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from ..errors import CorruptError, NewerVersionError
 from ..serializers.bookmarks import Stamp, dump_stamp, load_stamp
+from ..topics.catalogue import tombstone_ms
 from ..topics.reader import Reader
 from .context import WorkerContext, now_ms
 from .store import DamagedError, Database
@@ -17,7 +18,7 @@ log = logging.getLogger(__name__)
 
 def fresh_for_ms(context: WorkerContext, changelog: str) -> int:
     """A copy that is older may have missed deletions that compaction has since dropped."""
-    return int(context.cluster.configs[changelog]["delete.retention.ms"]) // 2
+    return tombstone_ms(context.cluster.configs[changelog]) // 2
 
 
 def restore(

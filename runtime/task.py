@@ -12,7 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 from faust.types import TP
 
-from ..errors import CorruptError, NewerVersionError
+from ..errors import CorruptError, NewerVersionError, UnavailableError
 from ..pipeline.stages.protocol import Output, Stage
 from ..serializers.bookmarks import Cursor, load_cursor
 from ..topics.trouble import UnreachableError
@@ -21,12 +21,13 @@ from .checkpoint import TaskState, checkpoint
 from .context import now_ms
 from .inputs import Input
 from .restore import restore
+from .split_keys import SplitKeys
 from .store import DamagedError, Database
 from .table import CLAIM_KEY, CURSOR_KEY
 from .transactions import Committer, LostError
 
 log = logging.getLogger(__name__)
-_PASSING = (LostError, DamagedError, UnreachableError)
+_PASSING = (LostError, DamagedError, UnreachableError, UnavailableError)
 _LAST_CHECKPOINT_SECONDS, _MAX_BACKOFF_SECONDS = 10, 10
 _UPGRADE_CHECKPOINT_BYTES = 8 << 20
 # An early checkpoint begins at least this long after the last began, and so many times as long as one takes.
@@ -157,12 +158,13 @@ class PartitionTask:
                 self._app.loop.call_soon_threadsafe(self._app.note_progress, self._tp)
 
         progress()
-        committer = Committer(context.connection, context.deployment, self._app.conf.id, partition)
+        committer = Committer(context, self._app.conf.id, partition)
         claims = committer.commit({database.changelog: {CLAIM_KEY: b""} for database in self._databases})
         tables = [restore(context, database, claims[database.changelog], progress) for database in self._databases]
         row = tables[0].get(CURSOR_KEY)
         cursor = load_cursor(row) if row else None
-        state = TaskState(committer, tables, self._make_stage(partition, *tables), cursor, now_ms())
+        stage = self._make_stage(partition, *tables)
+        state = TaskState(committer, tables, SplitKeys(context, tables[0]), stage, cursor, now_ms())
         log.info("Restored partition %d of %s in %.1f s", partition, self._app.agent_name, time.monotonic() - began)
         return state
 

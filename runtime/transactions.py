@@ -7,9 +7,9 @@ from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
 from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Output
-from ..topics.connection import Connection
-from ..topics.deployment import Deployment
-from .producer import PRODUCER_CONFIG, produce
+from ..topics.parts import in_parts
+from .context import WorkerContext
+from .producer import PRODUCER_CONFIG, fitted, produce
 from .table import Rows
 
 # A dead worker's open transaction blocks the next agent for this long.
@@ -30,16 +30,17 @@ class LostError(Exception):
 
 
 class Committer:
-    def __init__(self, connection: Connection, deployment: Deployment, group: str, partition: int) -> None:
+    def __init__(self, context: WorkerContext, group: str, partition: int) -> None:
         """Fences every earlier owner of the partition, and ends any transaction that one left open."""
-        self._deployment, self._partition, self._id = deployment, partition, f"{group}-{partition}"
+        self._deployment, self._partition, self._id = context.deployment, partition, f"{group}-{partition}"
+        self._max_message_bytes = context.cluster.max_message_bytes
         config = {
             "transactional.id": self._id,
             "transaction.timeout.ms": 1000 * TRANSACTION_SECONDS,
             "compression.type": "lz4",
             "retry.backoff.ms": 20,
         }
-        self._producer = Producer(connection.confluent() | PRODUCER_CONFIG | config)
+        self._producer = Producer(context.connection.confluent() | PRODUCER_CONFIG | config)
         with self._failing():
             self._producer.init_transactions(TRANSACTION_SECONDS)
 
@@ -54,9 +55,11 @@ class Committer:
         with self._failing():
             self._producer.begin_transaction()
             for changelog, changed in rows.items():
-                produce(self._producer, changelog, list(changed), list(changed.values()), None, self._partition, note)
+                messages = in_parts(list(changed), list(changed.values()), self._max_message_bytes[changelog])
+                produce(self._producer, changelog, *messages, self._partition, note)
             for output in outputs:
-                produce(self._producer, self._deployment.topic(output.topic), *output[1:])
+                topic = self._deployment.topic(output.topic)
+                produce(self._producer, topic, *fitted(output, self._max_message_bytes[topic])[1:])
             self._end()
         return offsets
 

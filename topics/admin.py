@@ -4,6 +4,7 @@
 # pyright: reportPrivateImportUsage=false
 
 import contextlib
+import logging
 import time
 from collections.abc import Iterable
 from concurrent.futures import Future, wait
@@ -28,14 +29,16 @@ from confluent_kafka.admin import (
 )
 
 from ..errors import CollstreamError
-from .catalogue import TOPICS
+from .catalogue import COSTS, TOPICS, Topic, max_message_bytes
 from .connection import Connection
 from .deployment import Deployment
 from .trouble import Trouble, UnreachableError, failure
 
+log = logging.getLogger(__name__)
 TIMEOUT_SECONDS = 30
 _SAFE_REPLICATION, _OFFSETS_SECONDS = 3, 5
-_REFUSED_CONFIGS = KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG
+_REFUSED_CONFIGS = KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST
+_UNSUPPORTED = KafkaError.UNSUPPORTED_VERSION, KafkaError._UNSUPPORTED_FEATURE, KafkaError.INVALID_REQUEST
 
 Partition = TypeVar("Partition", bound=tuple[str, int])
 
@@ -52,6 +55,10 @@ class Cluster(NamedTuple):
     id: str
     topics: dict[str, TopicInfo]  # The deployment's own, and the user's.
     configs: dict[str, dict[str, str]]  # Of its own only.
+
+    @property
+    def max_message_bytes(self) -> dict[str, int]:
+        return {topic: max_message_bytes(configs) for topic, configs in self.configs.items()}
 
 
 class Admin:
@@ -108,8 +115,9 @@ class Admin:
         futures = self.client.describe_configs(resources, request_timeout=TIMEOUT_SECONDS) if resources else {}
         for resource, future in futures.items():
             doing = f"read the configs of topic {resource.name}"
-            if entries := self.result(doing, future, KafkaError.UNKNOWN_TOPIC_OR_PART):
-                found[resource.name] = {name: entry.value for name, entry in entries.items()}
+            entries = self.result(doing, future, KafkaError.UNKNOWN_TOPIC_OR_PART, *_UNSUPPORTED) or {}
+            if _error_code(future) != KafkaError.UNKNOWN_TOPIC_OR_PART:
+                found[resource.name] = {name: entry.value for name, entry in entries.items() if entry.value}
         return found
 
     def first_offsets(self, partitions: Iterable[Partition]) -> dict[Partition, int]:
@@ -154,9 +162,10 @@ class Admin:
             return _SAFE_REPLICATION
         broker = ConfigResource(ResourceType.BROKER, str(self.broker_ids[0]))
         future = self.client.describe_configs([broker], request_timeout=TIMEOUT_SECONDS)[broker]
-        entries = self.result("read the broker's configs", future, KafkaError.CLUSTER_AUTHORIZATION_FAILED) or {}
+        harmless = KafkaError.CLUSTER_AUTHORIZATION_FAILED, *_UNSUPPORTED
+        entries = self.result("read the broker's configs", future, *harmless) or {}
         meant = entries.get("offsets.topic.replication.factor")
-        return min(_SAFE_REPLICATION, max(len(self.broker_ids), int(meant.value) if meant else 1))
+        return min(_SAFE_REPLICATION, max(len(self.broker_ids), int(meant.value) if meant and meant.value else 1))
 
 
 def ensure_topics(connection: Connection, deployment: Deployment) -> Cluster:
@@ -195,16 +204,35 @@ def check_topics(admin: Admin, deployment: Deployment) -> Cluster:
     return Cluster(admin.cluster_id, topics, configs)
 
 
-def _create(admin: Admin, deployment: Deployment, kinds: Iterable[str], *, wishful: bool = True) -> None:
-    replication, new = deployment.replication or admin.safe_replication(), {}
-    for kind in kinds:
-        topic = TOPICS[kind]
-        configs = topic.configs(replication) | dict(topic.wishes if wishful else {})
-        partitions = deployment.partitions if topic.sharded else 1
-        new[kind] = NewTopic(deployment.topic(kind), partitions, replication, config=configs)
-    futures = admin.client.create_topics(list(new.values()), request_timeout=TIMEOUT_SECONDS)
-    for kind in new:
-        name, refusals = deployment.topic(kind), _REFUSED_CONFIGS if wishful and TOPICS[kind].wishes else ()
-        admin.result(f"create topic {name}", futures[name], KafkaError.TOPIC_ALREADY_EXISTS, *refusals)
-        if refusals and futures[name].exception():
-            _create(admin, deployment, [kind], wishful=False)
+def _create(admin: Admin, deployment: Deployment, kinds: Iterable[str]) -> None:
+    """With the configs that the cluster takes. Hosted ones refuse some, and do not all say which."""
+    replication, refused = deployment.replication or admin.safe_replication(), dict[str, list[str]]()
+
+    def request(kind: str, configs: dict[str, str], *, validate_only: bool = False) -> Future[Any]:
+        name, partitions = deployment.topic(kind), deployment.partitions if TOPICS[kind].sharded else 1
+        new = NewTopic(name, partitions, replication, config=configs)
+        return admin.client.create_topics([new], validate_only=validate_only, request_timeout=TIMEOUT_SECONDS)[name]
+
+    def is_taken(kind: str, future: Future[Any], *refusals: int) -> bool:
+        admin.result(f"create topic {deployment.topic(kind)}", future, KafkaError.TOPIC_ALREADY_EXISTS, *refusals)
+        return _error_code(future) not in refusals
+
+    def accepted_configs(kind: str, topic: Topic) -> dict[str, str]:
+        accepted = topic.required_configs
+        for name, value in [*topic.configs(replication).items(), *topic.wishes.items()]:
+            if is_taken(kind, request(kind, accepted | {name: value}, validate_only=True), *_REFUSED_CONFIGS):
+                accepted[name] = value
+        return accepted
+
+    futures = {kind: request(kind, TOPICS[kind].configs(replication) | dict(TOPICS[kind].wishes)) for kind in kinds}
+    for kind, future in futures.items():
+        if not is_taken(kind, future, *_REFUSED_CONFIGS):
+            is_taken(kind, request(kind, accepted := accepted_configs(kind, TOPICS[kind])))
+            for name in TOPICS[kind].configs(replication).keys() - accepted:
+                refused.setdefault(name, []).append(kind)
+    for name, where in sorted(refused.items()):
+        log.warning("The cluster refused the config %s for %s, so %s", name, ", ".join(where), COSTS[name])
+
+
+def _error_code(future: Future[Any]) -> int | None:
+    return error.args[0].code() if (error := future.exception()) else None

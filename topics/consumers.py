@@ -18,7 +18,6 @@ MAX_BATCH_BYTES = 128 << 20
 # pieces, of one batch at least.
 MAX_INPUT_FETCH_BYTES = 64 << 10
 _OWN_FETCH_BYTES, _ONE_BATCH_BYTES = 4 << 20, 1000
-_DENIED = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError._AUTHENTICATION)
 
 
 def consumer_config(connection: Connection, deployment: Deployment, topics: Iterable[str]) -> dict[str, Any]:
@@ -41,8 +40,8 @@ def _fetching(size_bytes: int) -> dict[str, int]:
 
 
 def raise_if_denied(doing: str, error: KafkaError) -> None:
-    """A consumer gets over its other errors by itself."""
-    if error.fatal() or error.code() in _DENIED:
+    """A consumer gets over its other errors by itself, a failed login too: a token may be late."""
+    if error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
         raise failure(doing, error)
 
 

@@ -11,13 +11,18 @@ from .admin import TIMEOUT_SECONDS
 from .connection import Connection
 from .consumers import consumer_config, end_of_batch, raise_if_denied
 from .deployment import Deployment
+from .parts import Joiner, MissingPartsError
 from .trouble import Trouble
 
 _OFFSET_TAIL = -2000  # librdkafka reads this, less n, as n before the end.
 
 
 class Reader:
-    """Reads some partitions of one topic: from their beginnings, or given a mapping, from those offsets."""
+    """Reads some partitions of one topic: from their beginnings, or given a mapping, from those offsets.
+
+    A message in parts is given whole. It is left out if its first parts are before the start, or if compaction has
+    removed them, which it does only for a later message with the same key.
+    """
 
     def __init__(
         self,
@@ -30,6 +35,7 @@ class Reader:
         self._connection, self._deployment = connection, deployment
         self._topic, self._trouble = topic, Trouble(connection)
         self.unread = set(starts)  # The partitions whose end has not yet been seen.
+        self._joiner = Joiner()
         self._ends: dict[int, int] = {}
         self._passed = dict.fromkeys(starts, 0)
         config = {
@@ -59,7 +65,15 @@ class Reader:
             for partition, offset in {message.partition(): message.offset() for message in messages}.items():
                 if partition in self.unread and offset is not None and offset + 1 >= self._end(partition):
                     self.unread.discard(partition)
-        return messages
+        return messages if self._topic in self._deployment.sources else list(self._joined(messages))
+
+    def _joined(self, messages: list[Message]) -> Iterator[Message]:
+        for message in messages:
+            try:
+                if (whole := self._joiner.add(message)) is not None:
+                    yield whole
+            except MissingPartsError:
+                continue
 
     def position(self, partition: int) -> int:
         """The offset after all that has been polled, markers included."""

@@ -56,18 +56,20 @@ class Broker(Child):
         *,
         cluster_id: str | None = None,
         format_arguments: Sequence[str] = (),
+        java: Sequence[str] = (),
     ) -> None:
+        java = java or java_command()
         folder.mkdir(parents=True, exist_ok=True)
         self.port, self.address = port, f"{HOST}:{port}"
         config, data = folder / "kafka.properties", folder.resolve() / "data"
         properties = {**(properties or single_node(port)), "log.dirs": data}
         config.write_text("".join(f"{name}={_escaped(str(value))}\n" for name, value in properties.items()))
         ready_line = "-Dorg.slf4j.simpleLogger.log.kafka.server.KafkaRaftServer=info"
-        super().__init__([*java_command(), ready_line, "kafka.Kafka", str(config)], folder / "kafka.log")
+        super().__init__([*java, ready_line, "kafka.Kafka", str(config)], folder / "kafka.log")
         if not (data / "meta.properties").exists():
             tool = ["kafka.tools.StorageTool", "format", f"--cluster-id={cluster_id or new_cluster_id()}"]
             with self.log.open("wb") as log:
-                command = [*java_command(), *tool, f"--config={config}", *format_arguments]
+                command = [*java, *tool, f"--config={config}", *format_arguments]
                 if subprocess.run(command, stdout=log, stderr=log).returncode:
                     raise CollstreamError(f"Kafka could not prepare its folder: {self.last_words()}")
 

@@ -1,11 +1,11 @@
-import psutil
 import pytest
 
 from collstream.errors import CollstreamError
 from collstream.topics.admin import Admin
 from collstream.topics.connection import Connection
 from collstream.topics.trouble import UnreachableError
-from support.kafka import Site, running, wait_for
+from support.commands import every_command
+from support.kafka import Site, running
 from support.secure import KEY_PASSWORD, PASSWORD, SecureBroker
 
 pytestmark = pytest.mark.kafka
@@ -17,34 +17,6 @@ def secure(tmp_path_factory):
     broker = SecureBroker(tmp_path_factory.mktemp("secure"))
     with running(broker):
         yield broker
-
-
-def every_command(site, user):
-    """A record's whole journey, with each command logged in as `user(command)`. Returns all that they showed."""
-    shown, file = [], site.folder / "history.csv"
-    file.write_text("device,heat,label\n" + "".join(f"d,{n % 2},{'ab'[n % 2]}\n" for n in range(100)))
-
-    def run(command, *arguments):
-        done = site.run(command, *arguments, **user(command))
-        assert done.returncode == 0, done.stderr
-        shown.append(done.stdout + done.stderr)
-        return done.stdout
-
-    worker = site.add_worker(**user("worker"))
-    site.send([("d", {"features": {"heat": 1}}), ("d", "junk"), ("d", {"features": {}})], "readings")
-    run("feed", file)
-    wait_for("the labels", lambda: '"records":102,"labels":100' in run("inspect", "--json"))
-    wait_for("a forest", lambda: b"forest" in [message.key() for message in site.read("models")])
-    assert "own:linear" in run("inspect", "d") and "heat" in run("doctor")
-    assert (len(site.read("predictions")), len(site.read("dead-letters"))) == (102, 1)
-    run("demo", "--feed-only", "--seconds", 0.3, "--rate", 50, "--name", site.deployment.name)
-    process = psutil.Process(worker.process.pid)
-    shown += [worker.get("/metrics"), *(" ".join(each.cmdline()) for each in [process, *process.children(True)])]
-    worker.stop()
-    assert worker.process.returncode == 0
-    run("reset", "--yes", "--data-dir", worker.data_dir)
-    assert not Admin(site.connection).describe(site.deployment.own_topics)
-    return "\n".join([*shown, worker.log.read_text()])
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ ROW_BYTES, LONG_STEPS = 1 << 20, 300
 class CountingStage:
     def __init__(self, partition, counts, spare):
         self.counts, self.spare, self.steps_left = counts, spare, 0
+        self.models = {}
         self.seen = {key[5:].decode(): int(value) for key, value in counts.scan(b"seen/")}
 
     upgrading = False
@@ -44,7 +45,7 @@ class CountingStage:
                         self.seen[packet.source.name], key = offset, b"count/" + device.encode()
                         self.counts.put(key, b"%d" % (int(self.counts.get(key) or 0) + 1))
                         self.obey(device, value)
-                        answers.append((device.encode(), value))
+                        answers.append((device.encode(), value[:100]))
         return [Output("predictions", *zip(*answers, strict=True))] if answers else []
 
     def obey(self, device, value):
@@ -54,13 +55,17 @@ class CountingStage:
             self.spare.put(b"too-large", bytes(MAX_ROW_BYTES))
         if value == b"!swell":
             self.spare.put(device.encode(), os.urandom(ROW_BYTES))
+        if value.startswith(b"!size "):
+            self.models[device.encode()] = os.urandom(int(value[6:])) or None
+            self.spare.put(device.encode(), self.models[device.encode()])
         if value == b"!long":
             self.steps_left = LONG_STEPS
         if value == b"!read":
             self.spare.get(device.encode())
 
     def publish(self, now_ms):
-        return []
+        models, self.models = self.models, {}
+        return [Output("models", list(models), list(models.values()))]
 
     def save(self):
         for name, offset in self.seen.items():

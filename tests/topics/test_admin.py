@@ -57,7 +57,7 @@ def test_topics_that_the_user_made_are_left_as_they_are(site):
         ("examples", 2, {}, "must have one"),
         ("devices-state", 2, {"cleanup_policy": "compact,delete"}, "would delete state"),
         ("records", 1, {"cleanup_policy": "compact"}, "would drop unread messages"),
-        ("dead-letters", 4, {}, "max.message.bytes"),
+        ("dead-letters", 4, {"max_message_bytes": 500_000}, "max.message.bytes"),
     ],
 )
 def test_a_topic_that_does_not_fit_is_refused_before_anything_is_made(site, kind, partitions, configs, reason):

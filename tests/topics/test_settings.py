@@ -5,6 +5,7 @@ from collstream.topics.connection import Connection
 from collstream.topics.deployment import Deployment
 
 LOGIN = {"sasl_username": "u", "sasl_password": "hunter2"}
+OAUTH = LOGIN | {"sasl_mechanism": "OAUTHBEARER"}
 
 
 @pytest.mark.parametrize(
@@ -23,6 +24,10 @@ def test_a_password_goes_in_clear_only_when_asked(settings, protocol):
         ({"sasl_password": "hunter2"}, "SASL_USERNAME"),
         ({"sasl_mechanism": "SCRAM-SHA-512"}, "SASL_USERNAME"),
         ({"brokers": "sasl_ssl://u:hunter2@kafka:9093"}, "BROKERS"),
+        (OAUTH, "OAUTH_TOKEN_URL"),
+        (OAUTH | {"oauth_token_url": "http://login.invalid/token"}, "https://"),
+        (OAUTH | {"oauth_token_url": "https://u:hunter2@login.invalid/token"}, "no user or password"),
+        (LOGIN | {"sasl_mechanism": "AWS_MSK_IAM", "aws_region": "eu-west-1"}, "AWS's own credentials"),
         ({"brokers": " , "}, "BROKERS"),
         ({"tls_key_file": __file__}, "TLS_CERTIFICATE_FILE"),
         ({"tls": "false", "tls_ca_file": __file__}, "TLS is false"),
