@@ -10,6 +10,7 @@ from faust.types import TP
 from ..errors import CollstreamError
 from ..pipeline.stages.protocol import Gauge
 from .app import App
+from .context import now_ms
 from .inputs import Input
 
 log = logging.getLogger(__name__)
@@ -55,8 +56,11 @@ class Relay:
         topic_ids = {tp: self._context.cluster.topics[tp.topic].id for tp in tps}
         committed = await self._app.member.offsets(tps)
         firsts = await asyncio.to_thread(self._context.admin.first_offsets, tps)
+        asked_ms, ends = now_ms(), await asyncio.to_thread(self._context.admin.end_offsets, tps)
         for tp in tps:
-            self._app.fetcher.read_from(tp, committed.get(tp, firsts[tp]), topic_ids[tp]).first = firsts[tp]
+            input = self._app.fetcher.read_from(tp, committed.get(tp, firsts[tp]), topic_ids[tp])
+            input.first = firsts[tp]
+            input.note_end(ends[tp], asked_ms)  # Or an empty input would hold the devices' clocks back at first.
         self._unopened = set()
 
     async def _keep_securing(self) -> None:
