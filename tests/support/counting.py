@@ -120,7 +120,7 @@ class Ledger:
                 self.send(20)
 
 
-async def run_counting(_, connection, deployment, settings, options):
+async def run_counting(_, connection, deployment, settings, options, decoding):
     from collstream.agents.metrics import CONTENT_TYPE, Metrics
     from collstream.agents.router import router_app
     from collstream.runtime.app import App
@@ -148,7 +148,7 @@ async def run_counting(_, connection, deployment, settings, options):
             async for batch in app.batches(stream):
                 context.producer.send(tasks.process(batch))
 
-        return [router_app(context, options, folder), app]
+        return [router_app(context, options, folder, decoding), app]
 
     await worker.run(build)
 
