@@ -1,7 +1,6 @@
 """Messages that are too large for their topics."""
 
 import hashlib
-import os
 import random
 import shutil
 
@@ -99,7 +98,7 @@ def test_large_rows_and_models_are_restored_and_compacted_away(small, ledger):
 
 def test_a_packet_is_read_once_though_a_checkpoint_falls_between_its_parts(small, ledger):
     worker, producer = ledger.add_worker(), small.producer()
-    packet = Packet(Source("elsewhere", 0, "", "own"), 1, 1, [0], [1], ["large"], [os.urandom(2_500_000)], None)
+    packet = Packet(Source("elsewhere", 0, "", "own"), 1, 1, [0], [1], ["large"], [b"{%s}" % (b" " * 2_500_000)], None)
     *early, last = zip(*in_parts([None], [dump_packet(packet)], LIMIT_BYTES), strict=True)
     for key, value, headers in early:
         producer.produce(small.topic("by-device"), value, key, headers=headers)

@@ -1,6 +1,6 @@
 """The real router and runtime around a stage that only counts. It starts quickly, and its state is easy to read.
 
-Run as a script, it is a worker. A message of the form b"!order" makes the stage misbehave.
+Run as a script, it is a worker. A message of the form {"order": "!swell"} makes the stage misbehave.
 """
 
 import json
@@ -44,7 +44,7 @@ class CountingStage:
                     if offset > self.seen.get(packet.source.name, -1):
                         self.seen[packet.source.name], key = offset, b"count/" + device.encode()
                         self.counts.put(key, b"%d" % (int(self.counts.get(key) or 0) + 1))
-                        self.obey(device, value)
+                        self.obey(device, json.loads(value).get("order", "").encode())
                         answers.append((device.encode(), value[:100]))
         return [Output("predictions", *zip(*answers, strict=True))] if answers else []
 
@@ -105,7 +105,7 @@ class Ledger:
 
     def order(self, what: bytes, *devices):
         self.sent.update(devices)
-        self.site.send([(device, what) for device in devices])
+        self.site.send([(device, {"order": what.decode()}) for device in devices])
 
     def settle(self, seconds=90):
         """Once a later message has been counted in every partition, so has any repeat of an earlier one."""
