@@ -32,7 +32,7 @@ class SplitKeys:
             table.changed.update(self._tombstones(table.database.changelog, table.changed))
         deletions = []
         for output in outputs:
-            if TOPICS[output.topic].keep_days is None:
+            if TOPICS[output.topic].keep_days is None and TOPICS[output.topic].large:
                 rows = {key or b"": value for key, value in zip(output.keys, output.values, strict=True)}
                 if keys := list(self._tombstones(self._deployment.topic(output.topic), rows)):
                     deletions.append(output._replace(keys=keys, values=[None] * len(keys)))
