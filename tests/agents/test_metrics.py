@@ -89,6 +89,8 @@ def reported_keys():
         keys = []
         if isinstance(node, ast.Subscript) and "counters" in ast.unparse(node.value):
             keys = [node.slice]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "count_class":
+            keys = [ast.Tuple(node.args[1:4])]
         elif isinstance(node, ast.FunctionDef) and node.name.endswith("gauges"):
             keys = [pair.elts[0] for pair in ast.walk(node) if isinstance(pair, ast.Tuple) and pair.elts]
         for key in keys:
