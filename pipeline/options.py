@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 
+from ..errors import CollstreamError
 from ..learning.options import LearningOptions
 from ..serializers.layout import Layout
 from ..settings import Settings, setting
@@ -46,3 +47,7 @@ class Options:
     join: JoinOptions = field(default_factory=JoinOptions)
     labels_are_final: bool = False  # A labelled record stops waiting, since no correction can come.
     alarms: AlarmOptions = field(default_factory=AlarmOptions)
+
+    def __post_init__(self) -> None:
+        if self.alarms.alarms_per_day and not (self.alarms.alarm_on or self.join.assume_label):
+            raise CollstreamError("COLLSTREAM_ALARMS_PER_DAY needs COLLSTREAM_ALARM_ON, the classes that raise alarms")

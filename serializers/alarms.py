@@ -28,13 +28,15 @@ WATCH_FIELDS = np.dtype(
         ("latest_ms", "<i8"),
         ("opened_ms", "<i8"),  # The time and offset of the record that opened the alarm.
         ("opened_offset", "<i8"),
-        ("mark_ms", "<i8"),  # Those of the record with which it last grew surer or, once DISMISSED, was dismissed.
+        ("mark_ms", "<i8"),  # Those of the latest record that gave evidence or, once DISMISSED, of the one labelled.
         ("mark_offset", "<i8"),
         ("evidence", "<f4"),  # For an incident while RISING, and otherwise for its end.
-        ("level", "<f4"),  # The log odds at which it last grew surer.
+        ("level", "<f4"),  # The highest log odds while it was OPEN.
         ("probability", "<f4"),  # Of the latest record.
-        ("records", "<u2"),  # While OPEN, those since it opened. While DISMISSED, the sure ones since then.
-        ("phase", "<u2"),
+        ("sure_records", "u1"),  # Since it was dismissed.
+        ("late_labels", "u1"),  # Times that labels have come, since it opened, for records from before it.
+        ("has_read", "u1"),  # Whether a record has come since the last of those.
+        ("phase", "u1"),
     ]
 )
 

@@ -12,7 +12,7 @@ from rich.console import Console
 
 from ...errors import CollstreamError
 from ...learning.options import LearningOptions
-from ...pipeline.options import JoinOptions, Layout, Options
+from ...pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from ...serializers.inputs.reader import Decoding
 from ...serializers.inputs.transform import TransformOptions
 from ...serializers.packets import Kind
@@ -38,6 +38,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_settings(
         parser, Deployment, Connection, RegistryOptions, Layout, TransformOptions, JoinOptions, LearningOptions
     )
+    add_settings(parser, AlarmOptions)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -45,7 +46,10 @@ def run(args: argparse.Namespace) -> int:
         raise CollstreamError(f"--sample must be from 1 to {MAX_SAMPLE_MESSAGES}, not {args.sample}")
     connection, deployment, console = read_settings(args, Connection), read_settings(args, Deployment), plain_console()
     options = Options(
-        read_settings(args, LearningOptions), read_settings(args, Layout), read_settings(args, JoinOptions)
+        read_settings(args, LearningOptions),
+        read_settings(args, Layout),
+        read_settings(args, JoinOptions),
+        alarms=read_settings(args, AlarmOptions),
     )
     registry = read_settings(args, RegistryOptions).connect()
     decoding = Decoding(registry, read_settings(args, TransformOptions).load())

@@ -76,14 +76,13 @@ def about_labels(
 def about_thresholds(samples: Sequence[Sample], classes: Mapping[str, str], options: Options) -> Iterator[Finding]:
     """`classes` has the name of each that was sampled or is assumed, by its key."""
     has_labels = any(sample.labels or any(record.label for record in sample.records) for sample in samples)
-    for name in options.learning.class_thresholds():
+    named = [("COLLSTREAM_THRESHOLDS", "threshold for", name) for name in options.learning.class_thresholds()]
+    for variable, what, name in named + [("COLLSTREAM_ALARM_ON", "alarm on", name) for name in options.alarms.alarm_on]:
         if class_key(name, options.learning.exact_labels) in classes:
             continue
         if has_labels:
             known = ", ".join(map(quoted, list(classes.values())[:_SHOWN_CLASSES]))
             advice = "if it is only rare, a larger --sample will find it"
-            yield Finding(True, f"COLLSTREAM_THRESHOLDS names {quoted(name)}, which is not among {known}; {advice}")
+            yield Finding(True, f"{variable} names {quoted(name)}, which is not among {known}; {advice}")
         else:
-            yield Finding(
-                False, f"with no labels yet, the threshold for {quoted(name)} could not be tried", untried=True
-            )
+            yield Finding(False, f"with no labels yet, the {what} {quoted(name)} could not be tried", untried=True)

@@ -4,12 +4,15 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ...library.evaluation.scores import CONTENDERS, Odds, Period
+from ...library.evaluation.baselines import ALONE, POOLED
+from ...library.evaluation.ranking import Ranking
+from ...library.evaluation.scores import LAST, MAJORITY, OURS, Odds, Period
 from .markup import Markup, tag
 from .sheets import percent
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 270, 44, 500, 10, 226
-_MAX_TICKS = 6
+_MAX_TICKS, _CURVE_POINTS = 6, 200
+_STYLES = {name: f"series-{place}" for place, name in enumerate((OURS, ALONE, POOLED, LAST, MAJORITY))}
 
 
 class _Plot:
@@ -45,11 +48,24 @@ def time_chart(about: str, periods: Sequence[Period], shares: Callable[[Period],
     lowest = min(share for period in periods for share in shares(period).values())
     plot, marks, keys = _Plot((0, periods[-1].end), (min(int(10 * lowest) * 10, 90), 100)), [], []
     for name in shares(periods[0]):
-        style, points = f"series-{CONTENDERS.index(name)}", [(each.end, 100 * shares(each)[name]) for each in periods]
+        style, points = _STYLES[name], [(each.end, 100 * shares(each)[name]) for each in periods]
         dots = [plot.dot(x, y, 2, style, f"{name}: {y:.1f}%") for x, y in points]
         marks = [plot.line(points, style, name), *dots, *marks]  # Ours comes first, and is drawn on top.
         keys.append(tag("li", name, class_=style))
     return [plot.draw(about, "scored records", "", "%", marks), tag("ul", keys, class_="legend")]
+
+
+def precision_recall_chart(about: str, rankings: dict[str, Ranking]) -> list[Markup]:
+    """The two naive baselines give no probabilities, and so have no curve."""
+    plot, marks, keys = _Plot((0, 100), (0, 100)), [], []
+    for name, ranking in rankings.items():
+        if name not in (LAST, MAJORITY) and (average := ranking.average_precision()) is not None:
+            recalls, precisions = ranking.curve()
+            wanted = np.linspace(0, 1, _CURVE_POINTS + 1)[1:]
+            points = zip(100 * wanted, 100 * precisions[np.searchsorted(recalls, wanted)], strict=True)
+            marks.insert(0, plot.line(list(points), _STYLES[name], name))
+            keys.append(tag("li", f"{name}, {percent(average)}", class_=_STYLES[name]))
+    return [plot.draw(about, "recall", "%", "%", marks), tag("ul", keys, class_="legend")]
 
 
 def calibration_chart(odds: Odds) -> Markup:

@@ -14,7 +14,7 @@ from ...library.evaluation.options import BacktestOptions
 from ...library.evaluation.scores import figures
 from ...pipeline.backtest.driver import Driver
 from ...pipeline.collector import collect_rarely
-from ...pipeline.options import JoinOptions, Layout, Options
+from ...pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from ...serializers.inputs.transform import TransformOptions
 from ...topics.deployment import Deployment
 from ..display import note, progress
@@ -29,17 +29,20 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--labels", type=Path, metavar="FILE", help="a table or JSON Lines of labels, by id or by span")
     add("--labels-sheet", metavar="NAME", help="their sheet, if they are in a workbook")
     add("--predictions", type=Path, metavar="OUT.jsonl", help="write one prediction for each record, in order")
+    add("--alarms", type=Path, metavar="OUT.jsonl", help="write each alarm that opens or closes; see --alarm-on")
     add("--report", type=Path, metavar="OUT.html", help="write one self-contained page of charts")
     add("--json", action="store_true", help="print the figures as one JSON object")
     add("--partitions", dest="COLLSTREAM_PARTITIONS", metavar="N", help=f"(default: {Deployment.partitions})")
-    add_settings(parser, BacktestOptions, LearningOptions, Layout, TransformOptions, JoinOptions)
+    add_settings(parser, BacktestOptions, LearningOptions, Layout, TransformOptions, JoinOptions, AlarmOptions)
 
 
 def run(args: argparse.Namespace) -> int:
     backtest, layout = read_settings(args, BacktestOptions), read_settings(args, Layout)
-    options = Options(read_settings(args, LearningOptions), layout, read_settings(args, JoinOptions))
+    learning, join = read_settings(args, LearningOptions), read_settings(args, JoinOptions)
+    options = Options(learning, layout, join, alarms=read_settings(args, AlarmOptions))
     transform, partitions = read_settings(args, TransformOptions).load(), read_settings(args, Deployment).partitions
-    evaluation.check_outputs([args.file, args.labels], [args.predictions, args.report])
+    evaluation.check_outputs([args.file, args.labels], [args.predictions, args.alarms, args.report])
+    evaluation.check_alarms(options, args.alarms)
     collect_rarely()
     with contextlib.ExitStack() as stack:
         baselines = stack.enter_context(contextlib.closing(BaselinesProcess(options))) if backtest.baselines else None
@@ -50,12 +53,11 @@ def run(args: argparse.Namespace) -> int:
         with progress("Learning") as show:
             driver = Driver(options, partitions)
             scores = evaluation.run(
-                events, driver, baselines, ledger, args.predictions, lambda: show(inputs.share_read)
+                events, driver, baselines, ledger, args.predictions, args.alarms, lambda: show(inputs.share_read)
             )
-        evaluation.note_trouble(inputs.name, ledger, scores, note)
+        evaluation.note_trouble(inputs.name, options, ledger, scores, note)
         if args.report:
-            balanced = options.learning.objective == "balanced"
-            page = report.render(args.file.name, _method(options, backtest), scores, ledger, balanced)
+            page = report.render(args.file.name, _method(options, backtest), scores, ledger, options)
             args.report.write_text(page, encoding="utf-8")
         if args.json:
             print(json.dumps(figures(scores, ledger.count_refusals())))
@@ -68,7 +70,7 @@ def _method(options: Options, backtest: BacktestOptions) -> str:
     """The settings that differ from their defaults, as flags."""
     flags = [
         f"{setting.flag} {setting.show(value)}"
-        for group in (backtest, options.learning, options.join)
+        for group in (backtest, options.learning, options.join, options.alarms)
         for setting in group.declared()
         if (value := getattr(group, setting.name)) != setting.default
     ]

@@ -5,11 +5,26 @@ from collections import Counter
 from operator import attrgetter
 from pathlib import Path
 
+from ...library.evaluation.baselines import ALONE
+from ...library.evaluation.incidents import GAP_RECORDS, IncidentScores
 from ...library.evaluation.ledger import DeviceScore, Ledger
-from ...library.evaluation.scores import ALONE, OURS, Scores
-from .charts import calibration_chart, gains_chart, time_chart
+from ...library.evaluation.scores import OURS, Scores
+from ...pipeline.alarms.classes import AlarmClasses
+from ...pipeline.options import Options
+from .charts import calibration_chart, gains_chart, precision_recall_chart, time_chart
 from .markup import Markup, tag
-from .sheets import Sheet, alarms_sheet, classes_sheet, contenders_sheet, counted, overview, percent, short
+from .sheets import (
+    Sheet,
+    classes_sheet,
+    contenders_sheet,
+    counted,
+    cutoffs_sheet,
+    incidents_sheet,
+    overview,
+    percent,
+    short,
+)
+from .timelines import timelines
 
 _MAX_MATRIX_CLASSES, _MAX_CLASSES_IN_HALF, _MAX_LISTED = 30, 3, 8
 # With fewer scored records, a device's gain is mostly luck.
@@ -20,8 +35,8 @@ _HEAD = Markup(
 )
 
 
-def render(name: str, method: str, scores: Scores, ledger: Ledger, balanced: bool) -> str:
-    sections = _scored_sections(scores, ledger, balanced) if scores.confusions else []
+def render(name: str, method: str, scores: Scores, ledger: Ledger, options: Options) -> str:
+    sections = _scored_sections(scores, ledger, options) if scores.confusions else []
     sections += _borrowing(ledger) + _refusals(ledger)
     style = Markup(Path(__file__).with_suffix(".css").read_text(encoding="utf-8"))
     head = tag("head", _HEAD, tag("title", f"collstream on {name}"), tag("style", style))
@@ -29,28 +44,37 @@ def render(name: str, method: str, scores: Scores, ledger: Ledger, balanced: boo
     return "<!doctype html>\n" + tag("html", head, tag("body", header, tag("main", sections)), lang="en") + "\n"
 
 
-def _scored_sections(scores: Scores, ledger: Ledger, balanced: bool) -> list[Markup]:
+def _scored_sections(scores: Scores, ledger: Ledger, options: Options) -> list[Markup]:
     matrix, roomy = _matrix(scores), len(scores.classes) > _MAX_CLASSES_IN_HALF
-    sections = [
-        _sheet(
-            contenders_sheet(scores), "Each record was answered before its label was seen. No answer is a wrong one."
-        ),
-        _sheet(
-            classes_sheet(scores), "Precision is the share of such answers that were right; recall, of cases found."
-        ),
-    ]
-    if not roomy:  # It then fills the space under the short table of classes.
-        sections[1] = tag("div", sections[1], matrix, class_="stack")
+    about = "Each record was answered before its label was seen. No answer is a wrong one."
+    sections = [tag("div", _sheet(contenders_sheet(scores), about), class_="wide")]
+    title = f"Precision and recall of {short(scores.odds[0].name)}"
+    about = "At every probability from which it could be answered. The key gives each curve's average precision."
+    sections.append(_section(title, about, *precision_recall_chart(title, scores.rankings)))
+    if scores.incidents:
+        sections += _incidents(scores.incidents, ledger, options)
+    about = "Precision is the share of such answers that were right; recall, of cases found."
+    classes = _sheet(classes_sheet(scores), about)
+    sections.append(classes if roomy else tag("div", classes, matrix, class_="stack"))
     for title, figure in (("Accuracy over time", "accuracy"), ("Balanced accuracy over time", "balanced_accuracy")):
         about = "Each point scores the records since the point before."
         sections.append(_section(title, about, *time_chart(title, scores.periods, attrgetter(figure))))
     for odds in scores.odds:
         about = "How many turned out so, of the records given each probability. Honest ones lie on the diagonal."
         sections.append(_section(f"Calibration of {short(odds.name)}", about, calibration_chart(odds)))
-        sections.append(_sheet(alarms_sheet(odds), f"Choose one with COLLSTREAM_THRESHOLDS={short(odds.name)}=0.2."))
+        sections.append(_sheet(cutoffs_sheet(odds), f"Choose one with COLLSTREAM_THRESHOLDS={short(odds.name)}=0.2."))
     if ALONE in scores.confusions:
-        sections += _gains(ledger, balanced)
+        sections += _gains(ledger, options.learning.objective == "balanced")
     return [*sections, tag("div", matrix, class_="wide")] if roomy else sections
+
+
+def _incidents(scores: IncidentScores, ledger: Ledger, options: Options) -> list[Markup]:
+    about = f"An incident is a device's run of labels that raise alarms, until {GAP_RECORDS} say that it is fine."
+    sections = [_sheet(incidents_sheet(scores), about)]
+    if drawn := timelines(scores, ledger, AlarmClasses(options, options.alarms)):
+        about = "The probability of the classes that raise alarms, record by record, and the reasons that were given."
+        sections.append(tag("div", _section("Timelines", about, *drawn), class_="wide"))
+    return sections
 
 
 def _matrix(scores: Scores) -> Markup:
@@ -121,7 +145,8 @@ def _sheet(sheet: Sheet, about: str) -> Markup:
         styles = ["name"] * sheet.name_columns + ["figure"] * len(texts)
         return tag("tr", (tag(cell, text, class_=style) for text, style in zip(texts, styles, strict=False)))
 
-    table = tag("table", tag("thead", row("th", sheet.header)), tag("tbody", (row("td", each) for each in sheet.rows)))
+    head = tag("thead", row("th", sheet.header)) if any(sheet.header) else ""
+    table = tag("table", head, tag("tbody", (row("td", each) for each in sheet.rows)))
     return _section(sheet.title, about, tag("div", table) if sheet.rows else tag("p", "None."))
 
 

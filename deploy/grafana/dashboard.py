@@ -103,6 +103,15 @@ ROWS = {
         graph("Who answers", SHARE, "The kind of model with the most weight: the device's, the fleet's or a peer's.",
               {"{{model}}": shares("answers_total", "model")}),
     ],
+    "Alarms": [
+        graph("Open alarms", "short", "And the incidents that wait for room in the budget. Set COLLSTREAM_ALARM_ON.",
+              {"open": f"sum({series('open_alarms')})", "withheld": f"sum({series('withheld_alarms')})"}),
+        graph("Alarms opened and closed", "short", "In each span. Many that are dismissed call for a stricter rule.",
+              {"opened: {{class}}": or_none(count("alarms_opened_total", "$span", "class"), "class"),
+               "closed: {{cause}}": or_none(count("alarms_closed_total", "$span", "cause"), "cause")}),
+        graph("Alarm probability", SHARE, "From which records add up to an alarm. A budget moves it from day to day.",
+              {"probability": f"max({series('alarm_probability')})"}).no_value("alarms are off"),
+    ],
     "Labels": [
         graph("Records and labels", PER_SECOND, "Records answered, labels joined, and records that gave up waiting.",
               {"records": rate("records_total"), "labels joined": rate("labels_total"),

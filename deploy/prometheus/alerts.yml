@@ -98,6 +98,24 @@ groups:
           summary: Every label so far is the same, and so is every answer.
           action: If your labels name only the faults, set COLLSTREAM_ASSUME_LABEL to the other class.
 
+      - alert: AlarmsWithheld
+        expr: |
+          sum by (job) (collstream_withheld_alarms) > 0
+          or sum by (job) (increase(collstream_alarms_withheld_total[1h])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The day's budget of alarms is spent, and incidents are going unannounced.
+          action: Look for a cause that many devices share. If the incidents are real, raise COLLSTREAM_ALARMS_PER_DAY.
+
+      - alert: AlarmsWaitForLabels
+        expr: min by (job) (collstream_alarms_waiting_for_labels) == 1
+        for: 1d
+        labels: {severity: warning}
+        annotations:
+          summary: Alarms are on, but none can open, since their classes have had too few labels.
+          action: Check the spelling of COLLSTREAM_ALARM_ON. If it is right, send labels of those classes and of the others.
+
       # A quiet deployment makes no chunks, and its old forest is fine.
       - alert: ForestStale
         expr: |
@@ -118,6 +136,9 @@ groups:
       - record: job_class:collstream_scored:increase1w
         expr: sum by (job, class) (increase(collstream_scored_total[1w] offset 1h))
 
+      - record: job:collstream_alarms_opened:increase1h
+        expr: sum by (job) (increase(collstream_alarms_opened_total[1h]))
+
       # By class, since plain accuracy hides a rare one. The margin is 5 points and 3 standard errors at their largest.
       - alert: AccuracyFalling
         expr: |
@@ -132,6 +153,16 @@ groups:
         annotations:
           summary: A class was found clearly less often in the last hour than in the week before.
           action: List the worst devices with collstream inspect, and look for a feature or label whose meaning changed.
+
+      - alert: AlarmStorm
+        expr: |
+          sum by (job) (increase(collstream_alarms_opened_total[1h])) > 20
+          and sum by (job) (increase(collstream_alarms_opened_total[1h]))
+            > 10 * sum by (job) (avg_over_time(job:collstream_alarms_opened:increase1h[1w] offset 1h))
+        labels: {severity: critical}
+        annotations:
+          summary: Over ten times as many alarms opened in the last hour as in an hour of the week before.
+          action: Read their reasons. If all name one feature, check its sensor, unit and name before you check the devices.
 
       - alert: LabelsStopped
         expr: |

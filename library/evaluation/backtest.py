@@ -10,8 +10,9 @@ from typing import Any
 from ...errors import CollstreamError, RefusedError, quoted
 from ...learning.labels import class_key
 from ...learning.options import LearningOptions
+from ...pipeline.alarms.classes import MIN_ALARM_LABELS, MIN_FINE_LABELS, AlarmClasses
 from ...pipeline.backtest.driver import Driver
-from ...pipeline.options import JoinOptions, Layout, Options
+from ...pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from ...serializers.inputs.transform import Transform, TransformOptions
 from ..files import FileError, FileOptions
 from ..files.records import MAX_REFUSALS_SHOWN
@@ -31,6 +32,7 @@ def evaluate(
     *,
     partitions: int = 8,
     predictions: str | os.PathLike[str] | None = None,
+    alarms: str | os.PathLike[str] | None = None,
     transform: Callable[..., Any] | str | None = None,
     labels_sheet: str | None = None,
     **settings: Any,
@@ -41,6 +43,7 @@ def evaluate(
         data: In time order: a file's path, a data frame, or an iterable of messages, of (device, x, y) or of (x, y).
         labels: The same, where the labels are apart from the records.
         predictions: A file to write each prediction to, as JSON Lines.
+        alarms: The same for each alarm that opens or closes. It needs `alarm_on` or `assume_label`.
         transform: A function that turns a message into records and labels.
         settings: The command's other flags, such as `label="finding"`, `label_delay=50` or `baselines=False`.
 
@@ -54,17 +57,20 @@ def evaluate(
     """
     notes = list[str]()
     with _in_keywords(), contextlib.ExitStack() as stack:
-        options = Options(*(take_settings(group, settings) for group in (LearningOptions, Layout, JoinOptions)))  # type: ignore[arg-type]
+        learning, layout = take_settings(LearningOptions, settings), take_settings(Layout, settings)
+        join, rule = take_settings(JoinOptions, settings), take_settings(AlarmOptions, settings)
+        options = Options(learning, layout, join, alarms=rule)
         backtest, files = take_settings(BacktestOptions, settings), _file_options(options.layout, settings)
         refuse_unknown(settings)
         check_partitions(partitions)
-        check_outputs([data, labels], [predictions])
+        check_outputs([data, labels], [predictions, alarms])
+        check_alarms(options, alarms)
         inputs = stack.enter_context(Inputs(options, backtest, files, _loaded(transform), notes.append))
         events = inputs.events(data, labels, labels_sheet)
         ledger = stack.enter_context(contextlib.closing(Ledger(options.learning.exact_labels)))
         baselines = Baselines(options) if backtest.baselines else None
-        scores = run(events, Driver(options, partitions), baselines, ledger, predictions)
-        note_trouble(inputs.name, ledger, scores, notes.append)
+        scores = run(events, Driver(options, partitions), baselines, ledger, predictions, alarms)
+        note_trouble(inputs.name, options, ledger, scores, notes.append)
         return figures(scores, ledger.count_refusals()) | {"notes": list(map(_as_keywords, notes))}
 
 
@@ -74,11 +80,19 @@ def run(
     baselines: Baselines | BaselinesProcess | None,
     ledger: Ledger,
     predictions: str | os.PathLike[str] | None,
+    alarms: str | os.PathLike[str] | None,
     after_batch: Callable[[], None] = lambda: None,
 ) -> Scores:
-    with Path(predictions).open("wb") if predictions else contextlib.nullcontext() as output:
-        Replay(driver, baselines, ledger, output).run(events, after_batch)
-    return score(ledger, baselines is not None, driver.options.learning.class_thresholds())
+    with contextlib.ExitStack() as stack:
+        outputs = (stack.enter_context(Path(path).open("wb")) if path else None for path in (predictions, alarms))
+        Replay(driver, baselines, ledger, *outputs).run(events, after_batch)
+    options = driver.options
+    return score(ledger, options.learning.class_thresholds(), AlarmClasses(options, options.alarms))
+
+
+def check_alarms(options: Options, output: object) -> None:
+    if output and not AlarmClasses(options, options.alarms):
+        raise RefusedError("arguments", "to write alarms, name the classes that raise them with --alarm-on")
 
 
 def check_outputs(inputs: list[Any], outputs: list[Any]) -> None:
@@ -97,7 +111,7 @@ def check_outputs(inputs: list[Any], outputs: list[Any]) -> None:
         paths.append(output)
 
 
-def note_trouble(name: str, ledger: Ledger, scores: Scores, note: Callable[[str], None]) -> None:
+def note_trouble(name: str, options: Options, ledger: Ledger, scores: Scores, note: Callable[[str], None]) -> None:
     """Raises if there was nothing to answer."""
     refusals = ledger.refusals(MAX_REFUSALS_SHOWN)
     for source, line, reason in refusals:
@@ -121,6 +135,12 @@ def note_trouble(name: str, ledger: Ledger, scores: Scores, note: Callable[[str]
     for odds in scores.odds:
         if odds.name not in scores.classes:
             note(f"there is a threshold for {quoted(odds.name)}, but no such label")
+    for label in options.alarms.alarm_on:
+        if ledger.spelling(label) not in scores.classes:
+            note(f"there is an alarm on {quoted(label)}, but no such label")
+    if scores.incidents and scores.incidents.missed and not scores.incidents.alarms:
+        needs = f"{MIN_ALARM_LABELS} labels of its class and {MIN_FINE_LABELS} of the others"
+        note(f"no alarm opened: one needs {needs}, and then records above --alarm-probability")
 
 
 def _file_options(layout: Layout, settings: dict[str, Any]) -> FileOptions:

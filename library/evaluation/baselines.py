@@ -1,4 +1,4 @@
-"""The two baselines that learn."""
+"""The baselines that learn."""
 
 import contextlib
 import dataclasses
@@ -13,9 +13,12 @@ from ...errors import CollstreamError
 from ...learning.options import LearningOptions
 from ...pipeline.backtest.driver import Driver, Incoming
 from ...pipeline.collector import collect_rarely
-from ...pipeline.options import Options
+from ...pipeline.options import AlarmOptions, Options
 
-_POOLS = (("own",), ("fleet:linear",))
+ALONE, POOLED = "each device alone", "one pooled model"
+_POOLS = {ALONE: ("own",), POOLED: ("fleet:linear",)}
+Guess = tuple[str | None, dict[str, float]]  # A label, and the probabilities.
+Guesses = dict[str, dict[int, Guess]]  # By baseline, and then by the record's number.
 
 
 class Baselines:
@@ -23,20 +26,20 @@ class Baselines:
 
     def __init__(self, options: Options) -> None:
         ours = options.learning
+        options = dataclasses.replace(options, alarms=AlarmOptions())
         learning = LearningOptions(ours.objective, ours.thresholds, exact_labels=ours.exact_labels)
         # Partitions cost time, and are of little account in a pool without peers.
-        self._drivers = [
-            Driver(dataclasses.replace(options, learning=dataclasses.replace(learning, pool=pool)), partitions=1)
-            for pool in _POOLS
-        ]
+        self._drivers = {
+            name: Driver(dataclasses.replace(options, learning=dataclasses.replace(learning, pool=pool)), partitions=1)
+            for name, pool in _POOLS.items()
+        }
         self._messages: list[Incoming] = []
 
     def send(self, messages: list[Incoming]) -> None:
         self._messages = messages
 
-    def receive(self) -> list[dict[int, str | None]]:
-        """The answers of each device alone and of one pooled model, by the record's number."""
-        return [_answers(driver, self._messages) for driver in self._drivers]
+    def receive(self) -> Guesses:
+        return {name: _answers(driver, self._messages) for name, driver in self._drivers.items()}
 
 
 class BaselinesProcess:
@@ -53,7 +56,7 @@ class BaselinesProcess:
         with self._explained():
             self._pipe.send(messages)
 
-    def receive(self) -> list[dict[int, str | None]]:
+    def receive(self) -> Guesses:
         with self._explained():
             return self._pipe.recv()
 
@@ -82,6 +85,6 @@ def _serve(options: Options, pipe: Connection) -> None:
             pipe.send(baselines.receive())
 
 
-def _answers(driver: Driver, messages: list[Incoming]) -> dict[int, str | None]:
+def _answers(driver: Driver, messages: list[Incoming]) -> dict[int, Guess]:
     predictions = (orjson.loads(text) for _, text in driver.send(messages).predictions)
-    return {prediction["offset"]: prediction["label"] for prediction in predictions}
+    return {each["offset"]: (each["label"], each["probabilities"]) for each in predictions}

@@ -39,6 +39,7 @@ class Inputs(contextlib.ExitStack):
         self._layout = dataclasses.replace(options.layout, device_field=options.layout.device_field or "device")
         self._assume_label, self._backtest, self._files = options.join.assume_label, backtest, files
         self._decoding, self._note = Decoding(transform=transform), note
+        self._has_budget = bool(options.alarms.alarms_per_day)
         self._progress: Table | Lines | None = None
         self.name = "data"
 
@@ -59,6 +60,8 @@ class Inputs(contextlib.ExitStack):
         elif self._assume_label and not reader.has_times:
             raise CollstreamError("an assumed label is learned when a record's wait ends, so it needs --time-field")
         timed = file.time is not None if isinstance(file, Table) else reader.has_times
+        if self._has_budget and not timed:
+            raise CollstreamError("a budget of alarms a day needs --time, or --time-field for JSON Lines")
         has_devices = not isinstance(file, Table) or file.device is not None
         late = self._labels(labels, labels_sheet, timed, has_devices) if apart else None
         if (backtest.label_rate < 1 or backtest.label_delay) and (not isinstance(file, Table) or (late and late.timed)):

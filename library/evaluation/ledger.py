@@ -1,14 +1,19 @@
 """Every answer and label of a backtest. A label may come a whole file after its record, so they meet on disk."""
 
 import itertools
+import math
 import sqlite3
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
+import orjson
+
 from ...errors import CollstreamError, quoted
 from ...learning.labels import class_key
+from ...pipeline.alarms.incidents import Change
 from ...pipeline.devices.batch import Truth
+from ...serializers.alarms import Message
 
 MAX_SCORED_CLASSES, _MAX_SPELLINGS = 1000, 100_000
 
@@ -16,14 +21,16 @@ _SCHEMA = """
 PRAGMA journal_mode = OFF;
 CREATE TABLE places (number INTEGER PRIMARY KEY, source, line);
 CREATE TABLE refusals (number, source, line, reason);
-CREATE TABLE answers (number INTEGER PRIMARY KEY, device, truth, ours, alone, pooled, model, probabilities);
+CREATE TABLE answers (number INTEGER PRIMARY KEY, device, truth, ours, alone, model, guesses, id, time_ms);
+CREATE TABLE alarms (device, at, message);
+CREATE INDEX alarms_by_device ON alarms (device);
 -- Without a type, `at` could not be searched by a record's number, and scoring would take quadratic time.
 CREATE TABLE lessons (device, at INTEGER, turn, label, PRIMARY KEY (device, at, turn)) WITHOUT ROWID;
 CREATE TABLE majorities (at INTEGER PRIMARY KEY, label);
 """
 # The two naive baselines know only the labels that had been learned when the record was answered.
 _SCORED = """
-SELECT truth, probabilities, ours, alone, pooled,
+SELECT truth, guesses,
     (SELECT label FROM lessons WHERE device = answers.device AND at < number ORDER BY at DESC, turn DESC LIMIT 1),
     (SELECT label FROM majorities WHERE at < number ORDER BY at DESC LIMIT 1)
 FROM answers WHERE truth NOT NULL ORDER BY number
@@ -43,9 +50,10 @@ class Answer(NamedTuple):
     truth: str | None  # Where the file gives it with the record, even if it is withheld from learning.
     ours: str | None
     alone: str | None
-    pooled: str | None
     model: str | None
-    probabilities: bytes  # JSON.
+    guesses: bytes  # JSON: for collstream and each baseline that learns, its label and its probabilities.
+    id: str | int | None = None
+    time_ms: int = 0
 
 
 class DeviceScore(NamedTuple):
@@ -98,12 +106,12 @@ class Ledger:
         self._database.execute("INSERT INTO refusals VALUES (? - 0.5, ?, ?, ?)", (number, *refusal))
 
     def add_answers(self, answers: list[Answer]) -> None:
-        rows = [(*answer[:2], *map(self.spelling, answer[2:6]), *answer[6:]) for answer in answers]
+        rows = [(*answer[:2], *map(self.spelling, answer[2:5]), *answer[5:]) for answer in answers]
         self._given.update(truth for _, _, truth, *_ in rows if truth is not None)
         if len(self._given) > MAX_SCORED_CLASSES:
             example = quoted(min(self._given))
             raise CollstreamError(f"over {MAX_SCORED_CLASSES:,} classes, such as {example}: is --label right?")
-        self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+        self._database.executemany("INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)", rows)
 
     def add_lessons(self, lessons: Iterable[Truth]) -> None:
         """Each label as it was learned. A record is scored by its last."""
@@ -126,6 +134,14 @@ class Ledger:
         run("INSERT INTO lessons SELECT device, ?3, ?4, ?2 FROM answers WHERE number = ?1", rows)
         run("UPDATE answers SET truth = ?2 WHERE number = ?1 AND truth IS ?3", truths)
         run("REPLACE INTO majorities VALUES (?, ?)", majorities)
+
+    def add_alarm(self, change: Change) -> Message:
+        """Returns its message with the id that the record has in the file."""
+        message, run = change.message, self._database.execute
+        for (id_,) in run("SELECT id FROM answers WHERE number = ?", [change.record]):
+            message = message | {"id": id_}
+        run("INSERT INTO alarms VALUES (?, ?, ?)", (message["device"], change.at, orjson.dumps(message)))
+        return message
 
     def count_records(self) -> tuple[int, int]:
         """How many records were answered, and from how many devices."""
@@ -152,8 +168,31 @@ class Ledger:
         return [Refusal(*row) for row in self._database.execute(query, [most])]
 
     def scored(self) -> Iterator[tuple[Any, ...]]:
-        """In order: the truth, the probabilities, and the answers: ours, alone, pooled, last label and majority."""
+        """In order: the truth, the guesses, the last label and the majority."""
         return self._database.execute(_SCORED)
+
+    def histories(self) -> Iterator[tuple[str, int, int, str | None]]:
+        """Device by device, each record's device, number, time and truth."""
+        self._database.execute("CREATE INDEX IF NOT EXISTS answers_by_device ON answers (device)")
+        return self._database.execute("SELECT device, number, time_ms, truth FROM answers ORDER BY device, number")
+
+    def around(self, device: str, number: int, records: int) -> list[tuple[int, int, str | None, bytes]]:
+        """Up to so many of a device's records on each side of one: number, time, truth and guesses."""
+        query = "SELECT number, time_ms, truth, guesses FROM answers WHERE device = ? AND number {} LIMIT ?"
+        sides = "< ? ORDER BY number DESC", ">= ? ORDER BY number"
+        return sorted(
+            row for side in sides for row in self._database.execute(query.format(side), (device, number, records))
+        )
+
+    def alarms(self, device: str) -> list[tuple[int, Message]]:
+        """A device's messages, each with the number of the message that brought it about."""
+        query = "SELECT at, message FROM alarms WHERE device = ? ORDER BY rowid"
+        return [(at, orjson.loads(message)) for at, message in self._database.execute(query, [device])]
+
+    def alarm_stretches(self, device: str) -> list[tuple[int, float]]:
+        """The numbers at which each of a device's alarms opened and closed."""
+        numbers = [at for at, _ in self.alarms(device)]
+        return list(zip(numbers[::2], [*numbers[1::2], math.inf], strict=False))
 
     def devices(self, balanced: bool) -> Iterator[DeviceScore]:
         return map(DeviceScore._make, self._database.execute(_DEVICES, [balanced]))

@@ -6,9 +6,10 @@ from typing import IO
 import orjson
 
 from ...pipeline.backtest.driver import Driver, Results
-from .baselines import Baselines, BaselinesProcess
+from .baselines import ALONE, Baselines, BaselinesProcess
 from .events import Event
 from .ledger import Answer, Ledger, Refusal
+from .scores import OURS
 
 _BATCH_MESSAGES, _BATCH_BYTES = 2000, 4 << 20
 
@@ -20,9 +21,10 @@ class Replay:
         baselines: Baselines | BaselinesProcess | None,
         ledger: Ledger,
         predictions: IO[bytes] | None,
+        alarms: IO[bytes] | None,
     ) -> None:
         self._ours, self._baselines, self._ledger, self._predictions = driver, baselines, ledger, predictions
-        self._sent, self._offset = 0, -1
+        self._alarms, self._sent, self._offset = alarms, 0, -1
 
     def run(self, events: Iterator[Event], after_batch: Callable[[], None]) -> None:
         for batch in _batches(events):
@@ -39,14 +41,14 @@ class Replay:
             self._baselines.send(messages)
         self._ledger.add_places((number, event.source, event.line) for number, event in enumerate(batch, first))
         results, answers = self._ours.send(messages), []
-        alone, pooled = self._baselines.receive() if self._baselines else ({}, {})
+        baselines = self._baselines.receive() if self._baselines else {}
         for key, text in results.predictions:
             ours, device = orjson.loads(text), key.decode()
             event = batch[(number := ours["offset"]) - first]
-            guesses = ours["label"], alone.get(number), pooled.get(number)
-            answers.append(
-                Answer(number, device, event.truth, *guesses, ours["model"], orjson.dumps(ours["probabilities"]))
-            )
+            guesses = {OURS: (ours["label"], ours["probabilities"])}
+            guesses |= {name: theirs.get(number, (None, {})) for name, theirs in baselines.items()}
+            given = ours["label"], guesses[ALONE][0] if baselines else None, ours["model"], orjson.dumps(guesses)
+            answers.append(Answer(number, device, event.truth, *given, event.id, event.message.time_ms))
             if self._predictions:
                 ours |= {"id": event.id, "offset": offsets[number - first]} | (
                     {"item": event.item} if event.item >= 0 else {}
@@ -70,6 +72,9 @@ class Replay:
     def _enter(self, results: Results) -> None:
         self._ledger.add_lessons(results.truths)
         self._ledger.add_refusals(results.dead_letters)
+        for message in map(self._ledger.add_alarm, results.alarms):
+            if self._alarms:
+                self._alarms.write(orjson.dumps(message, option=orjson.OPT_APPEND_NEWLINE))
 
 
 def _batches(events: Iterator[Event]) -> Iterator[list[Event]]:

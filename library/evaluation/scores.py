@@ -1,8 +1,8 @@
 """A ledger's figures. Every share is from 0 to 1, and None where there is nothing to divide by."""
 
 import dataclasses
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Container, Sequence
 from itertools import islice
 from statistics import fmean
 from typing import Any, NamedTuple
@@ -11,10 +11,11 @@ import numpy as np
 import orjson
 from numpy.typing import NDArray
 
+from .incidents import IncidentScores, score_incidents
 from .ledger import Ledger
+from .ranking import Ranking
 
-OURS, ALONE, POOLED = "collstream", "each device alone", "one pooled model"
-CONTENDERS = (OURS, ALONE, POOLED, "last label seen", "majority class")
+OURS, LAST, MAJORITY = "collstream", "last label seen", "majority class"
 _THRESHOLDS = (0.001, 0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _MAX_PERIODS, _MIN_PERIOD_RECORDS, _CALIBRATION_BINS, _BLOCK_ROWS = 40, 200, 10, 2000
 
@@ -51,7 +52,7 @@ class Period(NamedTuple):
     balanced_accuracy: dict[str, float]
 
 
-class Alarm(NamedTuple):
+class Cutoff(NamedTuple):
     threshold: float
     precision: float | None
     recall: float | None
@@ -83,11 +84,11 @@ class Odds:
         bins = np.minimum(probabilities * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.int64)
         self._bins += [np.bincount(bins, weights, _CALIBRATION_BINS) for weights in (None, probabilities, happened)]
 
-    def alarms(self) -> list[Alarm]:
+    def cutoffs(self) -> list[Cutoff]:
         records, _, cases = self._bins.sum(axis=1).tolist()
         rows = zip(self._thresholds.tolist(), self._raised.tolist(), self._caught.tolist(), strict=True)
         return [
-            Alarm(threshold, _share(caught, raised), _share(caught, cases), 1000 * raised / records)
+            Cutoff(threshold, _share(caught, raised), _share(caught, cases), 1000 * raised / records)
             for threshold, raised, caught in rows
         ]
 
@@ -104,43 +105,59 @@ class Scores:
     confusions: dict[str, Confusion]  # By contender.
     periods: list[Period]
     odds: list[Odds]
+    rankings: dict[str, Ranking]  # By contender, for the first of those classes.
+    incidents: IncidentScores | None  # None if no class raises alarms.
 
 
-def score(ledger: Ledger, baselines: bool, thresholds: dict[str, float]) -> Scores:
-    """Odds are kept for the classes that have a threshold, or else for the rarest."""
+def score(ledger: Ledger, thresholds: dict[str, float], alarming: Container[str] = ()) -> Scores:
+    """Odds are kept for the classes that have a threshold, or else for the rarest. `alarming` classes raise alarms."""
     ledger.limit_classes()
-    classes = ledger.count_classes()
+    classes, incidents = ledger.count_classes(), score_incidents(ledger, alarming) if alarming else None
     if not (total := classes.total()):
-        return Scores(*ledger.count_records(), ledger.labels, classes, {}, [], [])
+        return Scores(*ledger.count_records(), ledger.labels, classes, {}, [], [], {}, incidents)
     thresholds = {ledger.spelling(name) or name: threshold for name, threshold in thresholds.items()}
-    contenders = [name for name in CONTENDERS if baselines or name not in (ALONE, POOLED)]
     odds = [Odds(name, classes[name] / total, thresholds.get(name)) for name in thresholds or list(classes)[-1:]]
-    confusions, periods, done = {name: Confusion() for name in contenders}, [], 0
+    confusions, rankings, periods, done = (
+        defaultdict[str, Confusion](Confusion),
+        defaultdict[str, Ranking](Ranking),
+        [],
+        0,
+    )
     rows, period_count = ledger.scored(), min(max(total // _MIN_PERIOD_RECORDS, 1), _MAX_PERIODS)
     for end in (total * (place + 1) // period_count for place in range(period_count)):
-        period = {name: Confusion() for name in contenders}
+        period = defaultdict[str, Confusion](Confusion)
         while block := list(islice(rows, min(_BLOCK_ROWS, end - done))):
-            truths, texts, *answers = zip(*block, strict=True)
-            for name, confusion in period.items():
-                confusion.update(zip(truths, answers[CONTENDERS.index(name)], strict=True))
-            probabilities = [_by_class(orjson.loads(text), ledger) for text in texts]
-            for each in odds:
-                given = np.array([row.get(each.name, 0.0) for row in probabilities], np.float64)
-                each.add(given, np.array([truth == each.name for truth in truths]))
+            truths, guesses = [row[0] for row in block], [_guesses(*row[1:]) for row in block]
+            for name in guesses[0]:
+                labels, probabilities = zip(*(each[name] for each in guesses), strict=True)
+                period[name].update(zip(truths, map(ledger.spelling, labels), strict=True))
+                for each in odds if name == OURS else odds[:1]:
+                    given, happened = _chances(probabilities, each.name, ledger), np.array(truths, object) == each.name
+                    if name == OURS:
+                        each.add(given, happened)
+                    if each is odds[0]:
+                        rankings[name].add(given, happened)
             done += len(block)
         for name, confusion in period.items():
             confusions[name].update(confusion)
         accuracy = {name: confusion.accuracy() for name, confusion in period.items()}
         periods.append(Period(done, accuracy, {name: each.balanced_accuracy() for name, each in period.items()}))
-    return Scores(*ledger.count_records(), ledger.labels, classes, confusions, periods, odds)
+    return Scores(
+        *ledger.count_records(), ledger.labels, classes, {**confusions}, periods, odds, {**rankings}, incidents
+    )
 
 
-def _by_class(probabilities: dict[str, float], ledger: Ledger) -> dict[str | None, float]:
-    merged = dict[str | None, float]()
-    for label, probability in probabilities.items():
-        name = ledger.spelling(label)
-        merged[name] = merged.get(name, 0) + probability
-    return merged
+def _guesses(stored: bytes, last: str | None, majority: str | None) -> dict[str, Any]:
+    return orjson.loads(stored) | {LAST: (last, {last: 1}), MAJORITY: (majority, {majority: 1})}
+
+
+def _chances(probabilities: Sequence[dict[str, float]], name: str, ledger: Ledger) -> NDArray[np.float64]:
+    """Each record's probability of one class, however it is spelled."""
+    chances = np.zeros(len(probabilities))
+    for label in set[str]().union(*probabilities):
+        if ledger.spelling(label) == name:
+            chances += [each.get(label, 0.0) for each in probabilities]
+    return chances
 
 
 def figures(scores: Scores, refused: int) -> dict[str, Any]:
@@ -150,14 +167,16 @@ def figures(scores: Scores, refused: int) -> dict[str, Any]:
         contender: {
             "accuracy": confusion.accuracy(),
             "balanced_accuracy": confusion.balanced_accuracy(),
+            "average_precision": {scores.odds[0].name: scores.rankings[contender].average_precision()},
             "precision": dict(zip(names, confusion.precisions(names), strict=True)),
             "recall": dict(zip(names, confusion.recalls(names), strict=True)),
         }
         for contender, confusion in scores.confusions.items()
     }
     counts = {"records": scores.records, "devices": scores.devices, "labels": scores.labels, "refused": refused}
-    thresholds = {odds.name: [alarm._asdict() for alarm in odds.alarms()] for odds in scores.odds}
-    return counts | {"classes": dict(scores.classes), "scores": contenders, "thresholds": thresholds}
+    thresholds = {odds.name: [cutoff._asdict() for cutoff in odds.cutoffs()] for odds in scores.odds}
+    alarms = {"alarms": scores.incidents.figures()} if scores.incidents else {}
+    return counts | {"classes": dict(scores.classes), "scores": contenders, "thresholds": thresholds} | alarms
 
 
 def _share(part: float, whole: float) -> float | None:

@@ -41,7 +41,7 @@ class Alarms:
     ) -> None:
         self._options, self._model, self._budget, self._counters = options, model, budget, counters
         self._watches, self._readiness = Watches(table), Readiness(table)
-        self._incidents, self._threshold = Incidents(self._watches, counters), math.nan
+        self._incidents = Incidents(self._watches, counters)
         self.use(options.alarms)
 
     def __bool__(self) -> bool:
@@ -50,6 +50,7 @@ class Alarms:
     def use(self, rule: AlarmOptions) -> None:
         """Follow this rule from the next record on. The alarms of a class that raises none any more are closed."""
         self._rule, self._classes, watches = rule, AlarmClasses(self._options, rule), self._watches
+        self._threshold = _logit(rule.alarm_probability)  # In log odds.
         if self._readiness.use(self._classes):
             for device, slot in watches.items():
                 has_alarm = watches.array[slot]["phase"] in (OPEN, DISMISSED)
@@ -96,12 +97,12 @@ class Alarms:
     def _set_threshold(self, times_ms: NDArray[np.int64]) -> NDArray[np.bool_]:
         """Returns for which records the budget has room."""
         rule, budget = self._rule, self._budget
-        self._threshold = _logit(rule.alarm_probability)
         if not rule.alarms_per_day:
             return np.ones(len(times_ms), np.bool_)
         distinct, places = np.unique(times_ms // DAY_MS, return_inverse=True)
         days, least = distinct.tolist(), _logit(self._readiness.share) + _MIN_LIFT
-        self._threshold = budget.threshold(days[places[len(places) // 2]], rule.alarms_per_day, self._threshold, least)
+        today, first = days[places[len(places) // 2]], _logit(rule.alarm_probability)
+        self._threshold = budget.threshold(today, rule.alarms_per_day, first, least)
         for day in days:
             budget.begin(day, self._threshold)
         if not (self._watches.array["phase"] == WITHHELD).any():
@@ -118,7 +119,7 @@ class Alarms:
                 moment = records.times_ms.item(row), offset
                 self._incidents.close(device, "recovered", arrivals.ids[row], moment, offset)
             elif self._spend(records, row, is_new=watch["phase"] != WITHHELD):
-                self._open(answered, records, row, is_sure=records.log_odds[row] >= threshold + needed)
+                self._open(answered, records, row)
             elif watch["phase"] != WITHHELD:
                 watch["phase"], watch["evidence"] = WITHHELD, 0
                 self._counters["alarms_withheld_total",] += 1
@@ -136,13 +137,13 @@ class Alarms:
         self._budget.spend(day, has_room, is_new)
         return has_room
 
-    def _open(self, answered: Answered, records: Records, row: int, is_sure: bool) -> None:
+    def _open(self, answered: Answered, records: Records, row: int) -> None:
         arrivals, columns = answered.arrivals, self._readiness.columns(self._model.classes.names)
         record, shares = arrivals.records[row], answered.probabilities[row].tolist()
         watch = self._watches.edit(record.device)
         watch["opened_ms"], watch["opened_offset"] = record.event_ms, record.offset
         watch["since_ms"] = min(watch["since_ms"], record.event_ms)
-        watch["level"] = math.inf if is_sure else records.log_odds[row]
+        watch["level"] = records.log_odds[row]
         item = f".{record.item}" if record.item >= 0 else ""
         alarm = f"{arrivals.sources[row].partition}-{record.offset}{item}-{record.source:08x}"
         column = max(columns, key=shares.__getitem__)
@@ -180,14 +181,13 @@ class Alarms:
         return self._watches.unsaved_bytes + len(self._incidents.changes) * _MESSAGE_BYTES
 
     def gauges(self) -> Iterator[Gauge]:
+        phases = np.bincount(self._watches.array["phase"], minlength=WITHHELD + 1).tolist()
+        yield ("open_alarms",), phases[OPEN]
+        yield ("withheld_alarms",), phases[WITHHELD]
         if self:
-            phases = np.bincount(self._watches.array["phase"], minlength=WITHHELD + 1).tolist()
-            yield ("open_alarms",), phases[OPEN]
-            yield ("withheld_alarms",), phases[WITHHELD]
             yield ("alarms_waiting_for_labels",), int(self._readiness.waiting)
             yield ("memory_bytes", "alarms"), self._watches.nbytes
-            if not math.isnan(self._threshold):
-                yield ("alarm_probability",), 1 / (1 + math.exp(-self._threshold))
+            yield ("alarm_probability",), 1 / (1 + math.exp(-self._threshold))
 
 
 def _logit(probability: float) -> float:

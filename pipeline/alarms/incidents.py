@@ -1,6 +1,5 @@
 """The life of a device's alarm: what opens it, what closes it, and what a label does to it."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -10,10 +9,9 @@ from ..join.arrivals import Verdict
 from ..stages.counting import count_class
 from ..stages.protocol import Counters
 from .classes import AlarmClasses
-from .rule import PERSISTENT_RECORDS
 from .watches import Watches
 
-_LAST_OFFSET = 2**63 - 1
+_LAST_OFFSET, _TRAILING_LABELS = 2**63 - 1, 2
 Moment = tuple[int, int]  # A record's time and offset, by which a device's records are ordered.
 
 
@@ -32,7 +30,7 @@ class Incidents:
 
     def open(self, device: str, message: Message, at: int) -> None:
         watch = self._watches.edit(device)
-        watch["phase"], watch["evidence"], watch["records"] = OPEN, 0, 0
+        watch["phase"], watch["evidence"], watch["late_labels"], watch["has_read"] = OPEN, 0, 0, 1
         watch["mark_ms"], watch["mark_offset"] = _opened(watch)
         self._watches.keep_alarm(device, message)
         self.changes.append(Change(message, int(watch["opened_offset"]), at))
@@ -59,12 +57,25 @@ class Incidents:
             return
         (first, last), is_fine = stretch, label.text is not None and label.text not in classes
         if watch["phase"] == OPEN:
-            if is_fine and last >= _opened(watch) and not _is_old_news(verdict, last, watch):
-                self._dismiss(verdict, max(first, _opened(watch)), last, watch)
+            if is_fine:
+                self._hear_fine(verdict, first, last, watch)
         elif not is_fine and first <= _mark(watch) <= last:  # The label that dismissed it is taken back.
             self.open(label.device, reopening(self._watches.alarm(label.device)), label.offset)
         elif not is_fine and label.text is not None and first > _mark(watch):
             watch["phase"], watch["evidence"] = RISING, 0  # What came later was real, and may raise its own alarm.
+
+    def _hear_fine(self, verdict: Verdict, first: Moment, last: Moment, watch: np.void) -> None:
+        """An early warning opens on records that really are fine.
+
+        So where labels trail the records as a matter of routine, they would close it just before the failure. Such a
+        label counts only if no later record has given evidence.
+        """
+        trailing = watch["late_labels"] >= _TRAILING_LABELS
+        if last < _opened(watch):
+            if watch["has_read"] and not trailing:
+                watch["late_labels"], watch["has_read"] = watch["late_labels"] + 1, 0
+        elif verdict.is_span or not trailing or last >= _mark(watch):
+            self._dismiss(verdict, max(first, _opened(watch)), last, watch)
 
     def _stretch(self, verdict: Verdict, watch: np.void) -> tuple[Moment, Moment] | None:
         """The first and last moment that a label speaks of."""
@@ -87,18 +98,8 @@ class Incidents:
             id_ = record.id if record else label.id
         calm = float(watch["evidence"])
         self.close(label.device, "dismissed", id_, last, label.offset)
-        watch["phase"], watch["evidence"], watch["records"] = DISMISSED, calm, 0
+        watch["phase"], watch["evidence"], watch["sure_records"] = DISMISSED, calm, 0
         watch["mark_ms"], watch["mark_offset"] = first
-
-
-def _is_old_news(verdict: Verdict, moment: Moment, watch: np.void) -> bool:
-    """Whether the alarm has lasted, and has grown surer since the one record that is labelled.
-
-    An alarm that warns early opens on records that are truly fine. Where every record is labelled late, their labels
-    would otherwise close it just before the failure.
-    """
-    lasted = watch["records"] >= PERSISTENT_RECORDS and watch["level"] < math.inf
-    return bool(lasted) and not verdict.is_span and moment < _mark(watch)
 
 
 def _opened(watch: np.void) -> Moment:

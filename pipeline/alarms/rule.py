@@ -20,8 +20,7 @@ MAX_LOG_ODDS = 14.0
 _SURE = math.log(9) - 1e-5
 # It ends after so many records that are well below the threshold, or more that are only a little below it.
 _CALM_MARGIN, _CALM_RECORDS = 1.0, 12
-_SURER = 1.0  # A rise in log odds that is news.
-PERSISTENT_RECORDS = 10
+_SURE_RECORDS_AFTER_DISMISSAL = 10
 
 
 class Records(NamedTuple):
@@ -68,14 +67,14 @@ def advance(watches: NDArray[np.void], records: Records, start: int, stop: int, 
                 return row
             watch["phase"], watch["evidence"] = RISING, 0.0
         elif phase == OPEN:
-            watch["records"] = min(watch["records"] + 1, PERSISTENT_RECORDS)
-            if level >= watch["level"] + _SURER:
-                watch["level"], watch["mark_ms"], watch["mark_offset"] = level, time_ms, records.offsets[row]
+            watch["has_read"], watch["level"] = 1, max(watch["level"], level)
+            if evidence > 0:
+                watch["mark_ms"], watch["mark_offset"] = time_ms, records.offsets[row]
         elif phase == WITHHELD:
             if evidence > 0 and records.affordable[row]:
                 return row
         elif phase == DISMISSED and watch["level"] < threshold + needed <= level:
-            watch["records"] += 1  # What was dismissed was in doubt, and this is not.
-            if watch["records"] >= PERSISTENT_RECORDS:
+            watch["sure_records"] += 1  # What was dismissed was in doubt, and this is not.
+            if watch["sure_records"] >= _SURE_RECORDS_AFTER_DISMISSAL:
                 return row
     return stop

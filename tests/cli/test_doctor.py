@@ -52,6 +52,7 @@ def test_settings_that_cannot_work_fail_with_their_cause(plant):
         ({"ignore": "*"}, "no record has a feature"),
         ({"ignore": "heat,ticket"}, "no feature is usable"),
         ({"thresholds": "wron=0.2"}, "names 'wron', which is not among"),
+        ({"alarm_on": "wron"}, "ALARM_ON names 'wron'"),
         ({"record_topics": plant.topic("typo")}, "typo does not exist"),
     ]:
         done = plant.run("doctor", **settings)

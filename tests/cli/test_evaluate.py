@@ -156,7 +156,7 @@ def test_names_stay_text_on_a_terminal(capsys, tmp_path):
     assert main(["evaluate", str(path)]) == 0
     out = capsys.readouterr().out
     assert "\x1b" not in out
-    for expected in ("[bold]ok[/x]", "\\x1b[2Jfault:smile:", "one pooled model", "alarms per thousand"):
+    for expected in ("[bold]ok[/x]", "\\x1b[2Jfault:smile:", "one pooled model", "answers per thousand"):
         assert expected in out
 
 

@@ -118,3 +118,21 @@ tests:
       - {expr: *firing, eval_time: 12h}
       - {expr: *firing, eval_time: 40h}
       - {expr: *firing, eval_time: 50h, exp_samples: [{labels: '{alertname="LabelsStopped"}', value: 1}]}
+
+  - name: a storm of alarms, but not a fleet that always has many
+    interval: 1m
+    input_series:
+      - {series: 'collstream_alarms_opened_total{job="collstream-a", class="worn"}', values: 0+1x300 400+100x20}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 290m}
+      - {expr: *firing, eval_time: 320m, exp_samples: [{labels: '{alertname="AlarmStorm"}', value: 1}]}
+
+  - name: a spent budget, and classes that never get their labels
+    interval: 1m
+    input_series:
+      - {series: 'collstream_withheld_alarms{job="collstream-a"}', values: 0x30 2x30 0x1500}
+      - {series: 'collstream_alarms_waiting_for_labels{job="collstream-a"}', values: 1x1500}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 40m}
+      - {expr: *firing, eval_time: 50m, exp_samples: [{labels: '{alertname="AlarmsWithheld"}', value: 1}]}
+      - {expr: *firing, eval_time: 1450m, exp_samples: [{labels: '{alertname="AlarmsWaitForLabels"}', value: 1}]}

@@ -53,7 +53,7 @@ class Watched:
 @pytest.fixture(scope="module")
 def watched(tmp_path_factory):
     folder = tmp_path_factory.mktemp("stack")
-    with Stack(read_compose(folder, profile="demo"), folder) as stack:
+    with Stack(read_compose(folder, dotenv="COLLSTREAM_ALARM_ON=fault", profile="demo"), folder) as stack:
         stack.start_kafka()
         stack.start_workers("devices", "devices", "iusds", "trainer", "demo-worker")
         replicas = [port for service, port, _ in stack.workers if service == "devices"]

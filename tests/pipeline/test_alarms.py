@@ -139,11 +139,19 @@ def test_what_was_dismissed_in_doubt_opens_again_once_it_is_sure():
     assert bench.read(0.99) == [("open", 43)]
 
 
-def test_late_labels_do_not_close_an_early_warning_that_has_come_true():
+@pytest.mark.parametrize("said", [span(20, 5, 6, "ok"), label(20, 14, "ok")], ids=str)
+def test_labels_that_trail_every_record_do_not_close_an_early_warning(said):
     bench = AlarmBench()
-    assert bench.read(0.7, 0.7, 0.7, 0.7, *[0.99] * 10) == [("open", 3)]
-    assert bench.tell(*(label(20, id_, "ok") for id_ in range(1, 5))) == []
-    assert bench.tell(span(20, 1, 3, "ok")) == [("dismissed", None)]
+    assert bench.read(0.01, 0.01, 0.01, 0.01, 0.99) == [("open", 5)]
+    for id_ in range(1, 10):
+        assert bench.tell(label(bench.now, id_, "ok"), *bench.readings(0.99)) == []
+    assert [cause for cause, _ in bench.tell(said)] == ["dismissed"]
+
+
+def test_the_record_that_opened_an_alarm_dismisses_it_however_many_have_come_since():
+    bench = AlarmBench()
+    assert bench.read(0.01, 0.01, 0.01, *[0.99] * 50) == [("open", 4)]
+    assert bench.tell(*(label(60, id_, "ok") for id_ in range(1, 5))) == [("dismissed", "4")]
 
 
 def test_records_in_a_span_that_is_already_fine_raise_nothing():

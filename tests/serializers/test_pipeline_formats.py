@@ -10,7 +10,7 @@ import pytest
 from collstream.errors import CorruptError, NewerVersionError
 from collstream.learning.features.columns import encode
 from collstream.pipeline.join.keys import content_digests, name_hashes, with_digests
-from collstream.serializers import activity, labels, packets, progress, queries, waiting
+from collstream.serializers import activity, alarms, labels, packets, progress, queries, waiting
 from collstream.serializers.frames import Format
 from collstream.serializers.migrations.waiting import _read_label, read_old_segment
 
@@ -57,6 +57,14 @@ FORMATS = {
         lambda found: progress.dump_progress(*found),
         progress.load_progress,
     ),
+    "watch": (
+        (1, 2, 3, 4, 5, 6, 7, 0.5, 2.0, 0.75, 1, 2, 1, alarms.OPEN),
+        lambda watch: alarms.dump_watches(np.array([watch], alarms.WATCH_FIELDS))[0],
+        lambda data: alarms.load_watches([data]).item(0),
+    ),
+    "alarm": ({"alarm": "3-41-ab~2", "class": "worn", "id": 7, "time": None}, alarms.dump_alarm, alarms.load_alarm),
+    "alarm-rule": (('[["worn"],null]', {"worn"}), lambda found: alarms.dump_rule(*found), alarms.load_rule),
+    "spending": ({19_675: alarms.Day(3, 5, -0.5)}, alarms.dump_spending, alarms.load_spending),
     "activity": (
         (activity.Activity(10, 4, 99, 0b1011), b"\1\2"),
         lambda found: activity.dump_activities(np.array([tuple(found[0])], activity.COUNTERS), [found[1]])[0],

@@ -16,7 +16,7 @@ from collstream import serializers
 from collstream.errors import CorruptError, NewerVersionError
 from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.backtest.warm_up import sample_messages
-from collstream.pipeline.options import JoinOptions, Layout, Options
+from collstream.pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from collstream.pipeline.stages.protocol import Output
 from collstream.serializers.backtests import read_backtest
 from collstream.serializers.frames import Format
@@ -24,6 +24,7 @@ from collstream.serializers.frames import Format
 OPTIONS = Options(
     layout=Layout(device_field="asset.tag", features_field=".", time_field="at", ignore=("debug.*",)),
     join=JoinOptions(wait_seconds=100),
+    alarms=AlarmOptions(("fault",), 0.05, 2),
 )
 MESSAGES = [
     b'{"id": 1, "features": {"heat": 1e300, "gps": {"lat": NaN}, "tags": ["a", 2], "note": "a b"}, "label": 1.0}',

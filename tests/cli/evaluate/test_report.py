@@ -9,6 +9,7 @@ from support.pumps import pump_rows, write_table
 CLASSES = ("<script>document.title = 'run'</script>", '"><img src=x>&amp;')
 DEVICES = tuple(f"</td><b>pump {number}</b>" for number in range(20))
 SECTIONS = ["Accuracy over time", "Confusion matrix", "Gained or lost by borrowing", "Who borrows from whom"]
+SECTIONS += ["Alarms, by incident", "Timelines"]
 
 
 def write_report(tmp_path, capsys, rows, *flags):
@@ -18,7 +19,7 @@ def write_report(tmp_path, capsys, rows, *flags):
 
 
 def test_the_page_has_every_section_and_names_are_escaped(tmp_path, capsys):
-    page = write_report(tmp_path, capsys, pump_rows(1000, DEVICES, CLASSES))[0].read_text(encoding="utf-8")
+    page = write_report(tmp_path, capsys, pump_rows(1000, DEVICES, CLASSES), "--alarm-on", CLASSES[1])[0].read_text()
     assert all(f"<h2>{title}</h2>" in page for title in SECTIONS)
     assert "&lt;script&gt;" in page
     assert "&lt;b&gt;pump" in page
@@ -36,7 +37,7 @@ def test_a_page_with_next_to_nothing_to_show(tmp_path, capsys, rows):
 def test_in_a_real_browser(tmp_path, capsys):
     from playwright.sync_api import sync_playwright
 
-    report, figures = write_report(tmp_path, capsys, pump_rows(3000, DEVICES, CLASSES))
+    report, figures = write_report(tmp_path, capsys, pump_rows(3000, DEVICES, CLASSES), "--alarm-on", CLASSES[1])
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     assert chromium, "this test needs Chromium on PATH"
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=chromium) as browser:
@@ -59,6 +60,9 @@ def test_in_a_real_browser(tmp_path, capsys):
         lines = section("Accuracy over time").locator("polyline").all()
         assert [line.bounding_box()["width"] > 300 for line in lines] == [True] * 5
         assert len({line.evaluate("line => getComputedStyle(line).stroke") for line in lines}) == 5
+        timelines = section("Timelines").locator("figure").all()
+        assert timelines and all(each.locator("polyline").bounding_box()["width"] > 300 for each in timelines)
+        assert timelines[0].locator("rect.alarm").count() and timelines[0].locator("rect.incident").count()
         for width in (1280, 375):
             page.set_viewport_size({"width": width, "height": 800})
             assert page.evaluate("document.documentElement.scrollWidth") <= width

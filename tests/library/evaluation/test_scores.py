@@ -20,7 +20,7 @@ def ledger():
 
 
 def answer(number, device="a", truth=None, ours=None, alone=None, model="own:last", fault=0.0):
-    return Answer(number, device, truth, ours, alone, None, model, json.dumps({"fault": fault}).encode())
+    return Answer(number, device, truth, ours, alone, model, json.dumps({OURS: (ours, {"Fault": fault})}).encode())
 
 
 def test_figures_match_scikit_learn(ledger):
@@ -29,7 +29,7 @@ def test_figures_match_scikit_learn(ledger):
     guesses = [truth if rng.random() < 0.7 else rng.choice([*CLASSES, None]) for truth in truths]
     faults = [round(rng.random() ** (1 if truth == "fault" else 6), 2) for truth in truths]
     ledger.add_answers([answer(i, truth=truths[i], ours=guesses[i], fault=faults[i]) for i in range(len(truths))])
-    scores = score(ledger, True, {})
+    scores = score(ledger, {})
     ours, named = scores.confusions[OURS], [guess or "none" for guess in guesses]
     recalls = metrics.recall_score(truths, named, labels=CLASSES, average=None)
     assert ours.accuracy() == pytest.approx(metrics.accuracy_score(truths, named))
@@ -43,10 +43,11 @@ def test_figures_match_scikit_learn(ledger):
     assert last.accuracy[OURS] == pytest.approx(metrics.accuracy_score(truths[before.end :], named[before.end :]))
 
     (odds,), cases = scores.odds, [truth == "fault" for truth in truths]
-    for alarm in odds.alarms():
-        raised = [fault >= alarm.threshold for fault in faults]
+    assert scores.rankings[OURS].average_precision() == pytest.approx(metrics.average_precision_score(cases, faults))
+    for cutoff in odds.cutoffs():
+        raised = [fault >= cutoff.threshold for fault in faults]
         expected = metrics.precision_score(cases, raised), metrics.recall_score(cases, raised)
-        assert alarm[1:] == pytest.approx((*expected, 1000 * sum(raised) / len(raised)))
+        assert cutoff[1:] == pytest.approx((*expected, 1000 * sum(raised) / len(raised)))
     top = [(fault, case) for fault, case in zip(faults, cases, strict=True) if fault >= 0.9]
     assert odds.calibration()[-1] == pytest.approx(
         (*(sum(side) / len(top) for side in zip(*top, strict=True)), len(top))
@@ -69,7 +70,7 @@ def test_the_naive_baselines_know_only_labels_that_had_arrived(ledger):
             majority = label if learned[label] > learned[majority] else majority
             for counts, guess in zip(expected.values(), guesses, strict=True):
                 counts[label, guess] += 1
-    scores = score(ledger, False, {})
+    scores = score(ledger, {})
     assert scores.classes == learned
     assert {name: dict(scores.confusions[name]) for name in expected} == expected
 
