@@ -101,7 +101,7 @@ def _range(quantiles: Quantiles, key: int, bins: int) -> str:
     edges = np.interp(np.arange(bins + 1) / bins, quantiles.ranks[rows[0]], quantiles.knots[rows[0]]).tolist()
     # Enough digits to tell all the edges apart, as a clock or a large offset needs.
     digits = next((n for n in range(3, 16) if len({f"{edge:.{n - 1}g}" for edge in edges}) == len(set(edges))), 16)
-    low, high = (f"{float(f'{edge:.{digits}g}'):.16g}" for edge in edges[number : number + 2])
+    low, high = (repr(float(f"{edge:.{digits}g}")).removesuffix(".0") for edge in edges[number : number + 2])
     if bins == 1:
         return "any"
     if low == high:
