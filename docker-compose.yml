@@ -1,4 +1,5 @@
-# `docker compose up`, then open http://127.0.0.1:3000. Settings go in a file named .env. See docs/deploy.md.
+# `docker compose up`, then open the console's link that `serve` prints, and Grafana at http://127.0.0.1:3000.
+# Settings go in a file named .env. See docs/deploy.md.
 
 x-service: &service
   restart: unless-stopped
@@ -39,6 +40,16 @@ x-worker: &worker
     interval: 10s
     timeout: 10s
     start_period: 5m
+
+# In a container it must listen on every address, so it needs a token. Without one in .env it makes its own.
+x-serve: &serve
+  <<: *collstream
+  env_file: [{path: .env, required: false}]
+  environment: *environment
+  volumes: ["tokens:/var/lib/collstream"]
+  stop_grace_period: 20s
+  depends_on:
+    kafka: {condition: service_healthy}
 
 services:
   kafka:
@@ -84,6 +95,16 @@ services:
   trainer:
     <<: *worker
     command: [worker, trainer]
+
+  # It has the same port inside and out, so that the link that it prints works.
+  serve:
+    <<: *serve
+    command: [serve, --host=0.0.0.0, "--port=${CONSOLE_PORT:-8080}", --generate-token=/var/lib/collstream/token]
+    ports: ["127.0.0.1:${CONSOLE_PORT:-8080}:${CONSOLE_PORT:-8080}"]
+    healthcheck:
+      test: [CMD, python, -c, "import socket; socket.create_connection(('127.0.0.1', ${CONSOLE_PORT:-8080}))"]
+      interval: 10s
+      start_period: 1m
 
   prometheus:
     <<: *service
@@ -136,6 +157,16 @@ services:
       COLLSTREAM_EARLY_LABEL_SECONDS: 30
       COLLSTREAM_CHECKPOINT_SECONDS: 1
 
+  demo-serve:
+    <<: *serve
+    profiles: [demo]
+    command: [serve, --host=0.0.0.0, "--port=${DEMO_CONSOLE_PORT:-8081}", --generate-token=/var/lib/collstream/demo-token]
+    ports: ["127.0.0.1:${DEMO_CONSOLE_PORT:-8081}:${DEMO_CONSOLE_PORT:-8081}"]
+    env_file: []
+    environment:
+      <<: *environment
+      COLLSTREAM_NAME: collstream-demo
+
   demo:
     <<: *collstream
     profiles: [demo]
@@ -147,5 +178,6 @@ services:
 volumes:
   kafka:
   state:
+  tokens:
   prometheus:
   grafana:

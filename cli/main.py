@@ -10,8 +10,9 @@ from collections.abc import Sequence
 from ..errors import CollstreamError
 
 COMMANDS = {
-    "up": "run Kafka and a worker on this machine, without Docker",
+    "up": "run Kafka, a worker and the console on this machine, without Docker",
     "worker": "run one worker",
+    "serve": "take records and labels over HTTP, and serve the console",
     "demo": "feed a generated fleet to a running worker, and show how it does",
     "feed": "send a file to a deployment",
     "evaluate": "backtest a file, with no broker",

@@ -1,4 +1,4 @@
-"""Run Apache Kafka and a worker on this machine, without Docker, until Ctrl-C. Their data is kept between runs."""
+"""Run Apache Kafka, a worker and the console on this machine, without Docker, until Ctrl-C. Data is kept."""
 
 import argparse
 import contextlib
@@ -17,12 +17,13 @@ from ..learning.options import LearningOptions
 from ..pipeline.options import AlarmOptions, JoinOptions, Layout
 from ..runtime.options import WorkerOptions
 from ..serializers.inputs.transform import TransformOptions
+from ..server.options import ServeOptions
 from ..settings import Settings
 from ..topics.admin import Admin
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from ..topics.registry import RegistryOptions
-from . import demo
+from . import demo, serve
 from .display import note, printable
 from .flags import add_settings, read_settings
 from .local.broker import HOST, Broker, free_port, single_node
@@ -37,8 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     mode.add_argument("--demo", action="store_true", help=about)
     mode.add_argument("--kafka-only", action="store_true", help="start no worker: for your own, or for `reset`")
     parser.add_argument("--port", type=int, default=9092, help=f"Kafka's port on {HOST} (default: 9092)")
+    about = f"the port of the console and the HTTP API (default: {serve.PORT}, or any other if that is taken)"
+    parser.add_argument("--console-port", type=int, help=about)
     add_settings(parser, Deployment, WorkerOptions, Layout, JoinOptions, LearningOptions)
-    add_settings(parser, AlarmOptions, RegistryOptions, TransformOptions)
+    add_settings(parser, AlarmOptions, RegistryOptions, TransformOptions, ServeOptions)
 
 
 def run(args: argparse.Namespace) -> int:
@@ -54,6 +57,9 @@ def run(args: argparse.Namespace) -> int:
     _require_free(HOST, args.port, "--port")
     if not args.kafka_only:
         _require_free(options.http_host, options.http_port, "--http-port")
+        if args.console_port is not None:
+            _require_free(HOST, args.console_port, "--console-port")
+    serving = read_settings(args, ServeOptions)
     folder = options.data_dir / "_local"  # No deployment's name starts like this.
     with until_stopped(), _alone_in(folder), contextlib.ExitStack() as stack:
         children = {"Kafka": stack.enter_context(_kafka(folder, args.port))}
@@ -69,11 +75,15 @@ def run(args: argparse.Namespace) -> int:
         if not args.kafka_only:
             _wait_for_topics(connection, deployment, check)
             groups = connection, deployment, options, layout, join, learning, alarms, *decoding
+            console_port = args.console_port or _usual_console_port()
+            console = _child(folder / "_serve.log", ["serve", f"--port={console_port}"], *groups, serving)
+            children["the console"] = stack.enter_context(console)
             worker = _worker(folder / f"{deployment.name}.log", *groups)
             children["the worker"] = stack.enter_context(worker)
             with working("Starting the worker; the first start compiles its kernels, which takes a minute or two"):
-                _wait(lambda: _ready(options), check)
-            _tell_ready(deployment, options, children["the worker"].log)
+                _wait(lambda: _status(options.http_host, options.http_port, "/readyz") == 200, check)
+                _wait(lambda: _status(HOST, console_port, "/") is not None, check)
+            _tell_ready(deployment, options, children["the worker"].log, console_port)
         if args.demo:
             demo.play(connection, deployment, learning, check=check)
         else:
@@ -90,6 +100,15 @@ def _require_free(host: str, port: int, flag: str) -> None:
     except OSError as error:
         reason = str(error.strerror).partition(" (")[0]
         raise CollstreamError(f"cannot use port {port} on {host}: {reason}; choose another with {flag}") from None
+
+
+def _usual_console_port() -> int:
+    """So many programs use it that its being taken must not stop a start."""
+    try:
+        _require_free(HOST, serve.PORT, "--console-port")
+    except CollstreamError:
+        return free_port()
+    return serve.PORT
 
 
 @contextlib.contextmanager
@@ -117,16 +136,22 @@ def _kafka(folder: Path, port: int) -> Iterator[Child]:
 
 
 @contextlib.contextmanager
-def _worker(log: Path, *groups: Settings) -> Iterator[Child]:
+def _child(log: Path, arguments: list[str], *groups: Settings) -> Iterator[Child]:
     """Settings go in the environment, where `ps` does not show them."""
     environment = dict(os.environ)
     for group in groups:
         environment |= group.to_environment()
     log.write_bytes(b"")
-    worker = Child([sys.executable, "-P", "-m", "collstream", "worker"], log, environment)
+    child = Child([sys.executable, "-P", "-m", "collstream", *arguments], log, environment)
     with contextlib.ExitStack() as stack:
-        stack.callback(worker.stop)
-        worker.start()
+        stack.callback(child.stop)
+        child.start()
+        yield child
+
+
+@contextlib.contextmanager
+def _worker(log: Path, *groups: Settings) -> Iterator[Child]:
+    with _child(log, ["worker"], *groups) as worker:
         try:
             yield worker
         except KeyboardInterrupt:
@@ -161,17 +186,18 @@ def _wait_for_topics(connection: Connection, deployment: Deployment, check: Call
                 _wait(lambda topic=topic: bool(admin.describe([topic])), check)
 
 
-def _ready(options: WorkerOptions) -> bool:
-    with contextlib.closing(http.client.HTTPConnection(options.http_host, options.http_port, timeout=2)) as server:
+def _status(host: str, port: int, path: str) -> int | None:
+    with contextlib.closing(http.client.HTTPConnection(host, port, timeout=2)) as server:
         try:
-            server.request("GET", "/readyz")
-            return server.getresponse().status == 200
+            server.request("GET", path)
+            return server.getresponse().status
         except (OSError, http.client.HTTPException):
-            return False
+            return None
 
 
-def _tell_ready(deployment: Deployment, options: WorkerOptions, log: Path) -> None:
+def _tell_ready(deployment: Deployment, options: WorkerOptions, log: Path, console_port: int) -> None:
     print(f"The worker is ready, with its log in {log}.")
     print(f"  reads    {', '.join(deployment.sources)}")
     print(f"  answers  {deployment.topic('predictions')}")
-    print(f"  metrics  http://{options.http_host}:{options.http_port}/metrics", flush=True)
+    print(f"  metrics  http://{options.http_host}:{options.http_port}/metrics")
+    print(f"The console is at {serve.address(HOST, console_port)}", flush=True)

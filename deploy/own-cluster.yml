@@ -18,3 +18,8 @@ services:
     depends_on: !reset {}
     environment: *brokers
     volumes: *secrets
+
+  serve:
+    depends_on: !reset {}
+    environment: *brokers
+    volumes: *secrets

@@ -15,7 +15,7 @@ from collstream.cli.main import COMMANDS
 from collstream.settings import Setting, Settings
 
 DOCS = Path(__file__).parent
-FLOORS = ["topics", "serializers", "pipeline", "learning", "library", "runtime", "agents", "cli"]
+FLOORS = ["topics", "serializers", "pipeline", "learning", "library", "runtime", "agents", "server", "cli"]
 
 
 def table(header: str, rows: Iterable[Iterable[str]]) -> str:

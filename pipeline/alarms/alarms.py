@@ -47,6 +47,14 @@ class Alarms:
     def __bool__(self) -> bool:
         return bool(self._classes)
 
+    @property
+    def classes(self) -> AlarmClasses:
+        return self._classes
+
+    @property
+    def waiting_for_labels(self) -> bool:
+        return self._readiness.waiting
+
     def use(self, rule: AlarmOptions) -> None:
         """Follow this rule from the next record on. The alarms of a class that raises none any more are closed."""
         self._rule, self._classes, watches = rule, AlarmClasses(self._options, rule), self._watches

@@ -10,9 +10,9 @@ import numpy as np
 from ...errors import CorruptError, NewerVersionError
 from ...learning.device.explain import explain
 from ...learning.partition.model import PartitionModel
-from ...serializers.queries import Query, Reply, dump_reply, load_query
+from ...serializers.queries import MAX_MATCHES, Query, Reply, dump_reply, load_query
+from ..alarms.alarms import Alarms
 from ..join.store import JoinStore
-from ..options import Options
 from ..stages.protocol import KeyValueStore, Output
 from .cache import DeviceCache
 from .inspection import details, summary
@@ -20,7 +20,7 @@ from .model_cache import ModelCache
 from .recent import last_waiting_ms, recent_series
 from .rows import ACTIVITY_PREFIX
 
-MAX_TIME_SHARE, MAX_BURST_SECONDS, MAX_MATCHES = 0.1, 1.0, 20
+MAX_TIME_SHARE, MAX_BURST_SECONDS = 0.1, 1.0
 
 
 class TimeBudget:
@@ -45,14 +45,14 @@ budget = TimeBudget()  # The partitions of a worker share one thread, and so one
 class Queries:
     def __init__(
         self,
-        options: Options,
         model: PartitionModel,
         devices: DeviceCache,
         state: KeyValueStore,
         store: JoinStore,
         model_cache: ModelCache,
+        alarms: Alarms,
     ) -> None:
-        self._options, self._model, self._devices = options, model, devices
+        self._model, self._devices, self._alarms = model, devices, alarms
         self._state, self._store, self._model_cache = state, store, model_cache
 
     def answer(self, values: Sequence[bytes]) -> list[Output]:
@@ -90,12 +90,16 @@ class Queries:
 
     def _status(self) -> dict[str, Any]:
         """The settings that `serve` would otherwise have to be told again, and the classes, commonest first."""
-        model, join = self._model, self._options.join
+        model, store, alarming = self._model, self._store, self._alarms.classes
         counts = np.where(model.borrowing.counts > 0, model.borrowing.counts, model.state.class_counts)
+        classes = [model.classes.names[number] for number in np.argsort(-counts, kind="stable") if counts[number]]
         return {
-            "assume_label": join.assume_label or None,
-            "wait_seconds": join.wait_seconds,
-            "classes": [model.classes.names[number] for number in np.argsort(-counts, kind="stable") if counts[number]],
+            "classes": classes,
+            "usual": next((name for name in (store.assumed, *classes) if name and name not in alarming), None),
+            "assume_label": store.assumed,
+            "wait_seconds": store.wait_ms / 1000,
+            "raises_alarms": bool(alarming),
+            "waiting_for_labels": self._alarms.waiting_for_labels,
         }
 
     def _search(self, start: str) -> list[dict[str, Any]]:

@@ -11,11 +11,12 @@ import numpy as np
 from ...errors import RefusedError
 from ...learning.features.hashing import WORD, entries
 from ...serializers.messages import load_record
+from ...serializers.queries import MAX_CHARTED_FEATURES, MAX_CHARTED_RECORDS, MAX_POINTS
 from ...serializers.waiting import BLANK, Entry, unpack_likeliest
 from ..join.keys import text_key
 from ..join.store import JoinStore
 
-MAX_RECORDS, MAX_POINTS, MAX_CHARTED_FEATURES, MAX_CATEGORIES = 100_000, 240, 12, 8
+MAX_CATEGORIES = 8
 # Of all the points together, so that a device with large records has fewer.
 _MAX_BODY_BYTES = 512 << 10
 _MAX_CATEGORY_CHARACTERS, _MAX_SEARCHED = 60, 4096
@@ -25,7 +26,7 @@ def recent_series(
     store: JoinStore, classes: Sequence[str], device: str, count: int, first_features: Sequence[str]
 ) -> dict[str, Any]:
     """Up to MAX_POINTS of the device's last `count` records, evenly spread, in the order of their times."""
-    places = store.records.index.last("devices", text_key(device), min(max(count, 1), MAX_RECORDS))
+    places = store.records.index.last("devices", text_key(device), min(max(count, 1), MAX_CHARTED_RECORDS))
     points, room_bytes = list[tuple[int, Entry]](), _MAX_BODY_BYTES
     for at in np.linspace(0, len(places) - 1, min(len(places), MAX_POINTS)).round().astype(int).tolist():
         if (record := store.records.get(place := places.item(at))).device == device and record is not BLANK:

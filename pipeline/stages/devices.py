@@ -66,9 +66,9 @@ class DevicesStage:
         self._timers = Timers(self._store, self._join, counters)
         self._upgrade = Upgrade(self._store, waiting, bool(options.layout.time_field))
         self._intake = Intake(options.layout, self._store, self._letters)
-        self._queries = Queries(options, self._model, self._devices, state, self._store, model_cache)
         budget = Budget(model_cache.spending, partition, partitions, state)
         self.alarms = Alarms(options, self._model, state, budget, counters)
+        self._queries = Queries(self._model, self._devices, state, self._store, model_cache, self.alarms)
         self._outputs: list[Output] = []
         self._published_ms = 0
         self.behind = True  # Whether the join has work left that needs no input.

@@ -66,11 +66,13 @@ def test_a_broker_may_be_misnamed_if_that_is_asked_for(secure):
     assert Admin(Connection(**secure.settings("MISNAMED", tls_verify_host=False))).broker_ids == [1]
 
 
-@pytest.mark.parametrize("command", ["worker", "feed", "inspect", "doctor", "reset", "demo"])
+@pytest.mark.parametrize("command", ["worker", "feed", "inspect", "doctor", "reset", "demo", "serve"])
 def test_a_wrong_password_ends_a_command_in_one_line(secure, tmp_path, command):
     (file := tmp_path / "history.csv").write_text("heat,label\n1,a\n")
     with Site(folder=tmp_path, **secure.settings("SASL", sasl_password="mistaken")) as site:
-        done = site.run(command, *[file] * (command == "feed"), data_dir=tmp_path, http_port=0)
+        done = site.run(
+            command, *{"feed": [file], "serve": ["--port=0"]}.get(command, []), data_dir=tmp_path, http_port=0
+        )
     assert done.returncode == 1 and "Invalid username or password" in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr and "mistaken" not in done.stdout + done.stderr
 

@@ -9,6 +9,7 @@ import pytest
 from collstream.cli.local.broker import HOST, free_port
 from collstream.cli.local.child import Child
 from support.kafka import COLLSTREAM, Site, environment, gone, wait_for
+from support.serving import call
 
 
 @pytest.fixture
@@ -51,6 +52,8 @@ def test_it_keeps_its_data_and_the_demo_stays_apart(local):
         producer.produce(readings, '{"features": {"heat": 1}, "label": "ok"}', "mine")
         assert producer.flush(60) == 0
         says("Ctrl-C")
+        console_port = int(says(r"The console is at http://127.0.0.1:(\d+)/")[1])
+        assert call(console_port, "GET", "/v1/status").body["name"] == local.settings["name"]
         wait_for("an answer", lambda: local.read("predictions"))
         local.send([("fleet", "not a model")], "models")
         says("WARNING Skipped the model")
@@ -74,7 +77,7 @@ def test_it_can_be_stopped_while_kafka_starts(local):
         )
 
 
-@pytest.mark.parametrize("flag", ["--port", "--http-port"])
+@pytest.mark.parametrize("flag", ["--port", "--http-port", "--console-port"])
 def test_a_port_that_is_taken_is_one_line(local, flag):
     with socket.create_server((HOST, 0)) as taken:
         done = local.run("up", "--port", local.port, flag, port := taken.getsockname()[1])

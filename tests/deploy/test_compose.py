@@ -1,13 +1,18 @@
+import re
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 import yaml
 
 from collstream.cli import demo
+from collstream.cli.local.broker import HOST, free_port
 from collstream.cli.local.java import java_command
 from collstream.errors import CollstreamError
 from support.compose import ROOT, Stack, read_compose
+from support.kafka import wait_for
+from support.serving import call
 
 pytestmark = pytest.mark.deploy
 WORKERS = ("devices", "iusds", "trainer")
@@ -30,7 +35,7 @@ def on_host(service, path):
 
 def test_with_no_variable_set_every_service_is_pinned_checked_and_private(tmp_path):
     services = read_compose(tmp_path)
-    assert set(services) == {"kafka", *WORKERS, "prometheus", "grafana"}
+    assert set(services) == {"kafka", *WORKERS, "serve", "prometheus", "grafana"}
     for service in services.values():
         assert "build" in service or service["image"].count(".") == 2
         assert service["restart"] == "unless-stopped"
@@ -51,12 +56,12 @@ def test_the_image_of_kafka_is_the_version_that_the_tests_run(tmp_path):
 def test_settings_reach_the_workers_and_never_the_demo(tmp_path):
     dotenv = "COLLSTREAM_RECORD_TOPICS=readings\nCOLLSTREAM_BROKERS=127.0.0.1:9092\nKAFKA_PORT=9292\n"
     services = read_compose(tmp_path, dotenv=dotenv, profile="demo")
-    for name in WORKERS:
+    for name in (*WORKERS, "serve"):
         assert services[name]["environment"]["COLLSTREAM_RECORD_TOPICS"] == "readings"
         assert services[name]["environment"]["COLLSTREAM_BROKERS"] == "kafka:19092"
-    for name in ("demo", "demo-worker"):
+    for name in ("demo", "demo-worker", "demo-serve"):
         assert "COLLSTREAM_RECORD_TOPICS" not in services[name]["environment"]
-    assert services["demo-worker"]["environment"]["COLLSTREAM_NAME"] == demo.NAME
+    assert {services[name]["environment"]["COLLSTREAM_NAME"] for name in ("demo-worker", "demo-serve")} == {demo.NAME}
     assert services["kafka"]["ports"][0]["published"] == "9292"
     assert "HOST://127.0.0.1:9292" in services["kafka"]["environment"]["KAFKA_ADVERTISED_LISTENERS"]
 
@@ -67,12 +72,27 @@ def test_with_your_own_cluster_no_broker_starts(tmp_path):
     dotenv = "COLLSTREAM_BROKERS=plant.example:9092"
     services = read_compose(tmp_path, "deploy/own-cluster.yml", dotenv=dotenv)
     assert "kafka" not in services
-    for name in WORKERS:
+    for name in (*WORKERS, "serve"):
         assert services[name]["environment"]["COLLSTREAM_BROKERS"] == "plant.example:9092"
         assert {mount["target"] for mount in services[name]["volumes"]} == {"/var/lib/collstream", "/run/secrets"}
     services = read_compose(tmp_path, "deploy/own-cluster.yml", dotenv=dotenv, profile="demo")
     assert "kafka" in services
     assert services["demo"]["environment"]["COLLSTREAM_BROKERS"] == "kafka:19092"
+
+
+@pytest.mark.parametrize("token", ["", "chosen-by-hand"])
+def test_the_console_needs_a_token_and_prints_only_one_that_it_made(tmp_path, token):
+    port = free_port()
+    services = read_compose(tmp_path, dotenv=f"CONSOLE_PORT={port}\nCOLLSTREAM_SERVE_TOKEN={token}\n")
+    assert [(each["published"], each["target"]) for each in services["serve"]["ports"]] == [(str(port), port)]
+    (tmp_path / "collstream").mkdir()
+    with Stack(services, tmp_path) as stack:
+        server = stack.start("serve", f"--host={HOST}")
+        link = wait_for("the link", lambda: re.search(r"console is at (\S+?)(#token=(\S+))?\n", server.log.read_text()))
+        assert link[1] == f"http://{HOST}:{port}/" and bool(link[3]) != bool(token)
+        assert call(port, "GET", "/openapi.json").status == 401
+        assert call(port, "GET", "/openapi.json", Authorization=f"Bearer {token or link[3]}").status == 200
+        subprocess.run([sys.executable, *services["serve"]["healthcheck"]["test"][2:]], check=True)
 
 
 def test_prometheus_looks_for_every_worker(tmp_path):

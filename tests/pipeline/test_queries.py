@@ -7,8 +7,8 @@ import pytest
 from collstream.pipeline.devices import queries
 from collstream.pipeline.devices.inspection import details, explain_device, summary
 from collstream.pipeline.devices.model_cache import ModelCache
-from collstream.pipeline.devices.recent import MAX_POINTS
-from collstream.serializers.queries import QUERY, Query, dump_query
+from collstream.pipeline.options import AlarmOptions
+from collstream.serializers.queries import MAX_POINTS, QUERY, Query, dump_query
 from collstream.serializers.waiting import pack_likeliest, unpack_likeliest
 from support.stages import START, Bench, label, record
 
@@ -100,10 +100,17 @@ def test_a_search_goes_by_the_start_of_an_id_and_is_bounded():
 def test_a_stretch_ends_at_its_last_waiting_record_and_the_settings_are_told():
     bench, start_ms = taught(assume_label="fine", wait_seconds=500), 1000 * START
     found = ask(bench, "stretch", "pump", (start_ms + 5000, 2**53))
-    assert (found["last_ms"], found["assume_label"], found["wait_seconds"]) == (start_ms + 59_000, "fine", 500)
+    assert (found["last_ms"], found["usual"], found["wait_seconds"]) == (start_ms + 59_000, "fine", 500)
     assert ask(bench, "stretch", "pump", (start_ms, start_ms + 9999))["last_ms"] == start_ms + 9000
     assert ask(bench, "stretch", "pump", (0, start_ms - 1))["last_ms"] is None
-    assert ask(taught(), "status")["classes"] == ["ok", "fault"]
+
+
+@pytest.mark.parametrize(("alarm_on", "usual"), [("fault", "ok"), ("OK", "fault"), ("ok,fault", None)])
+def test_the_usual_label_is_the_commonest_that_raises_no_alarm(alarm_on, usual):
+    bench = taught()
+    bench.stage.alarms.use(AlarmOptions(alarm_on=tuple(alarm_on.split(","))))
+    status = ask(bench, "status")
+    assert (status["classes"], status["usual"], status["raises_alarms"]) == (["ok", "fault"], usual, True)
 
 
 def test_stale_and_damaged_queries_get_no_reply_and_a_spent_budget_gets_no_work(budget):

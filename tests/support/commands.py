@@ -4,6 +4,7 @@ import psutil
 
 from collstream.topics.admin import Admin
 from support.kafka import wait_for
+from support.serving import Server
 
 
 def every_command(site, user=lambda _: {}):
@@ -24,6 +25,11 @@ def every_command(site, user=lambda _: {}):
     wait_for("a forest", lambda: b"forest" in [message.key() for message in site.read("models")])
     assert "own:linear" in run("inspect", "d") and "heat" in run("doctor")
     assert (len(site.read("predictions")), len(site.read("dead-letters"))) == (102, 1)
+    server = Server(site, **user("serve"))
+    server.post("/v1/records", {"device": "d", "features": {}})
+    assert (server.get("/v1/devices/d")["records"], server.get("/v1/alarms")["total"]) == (103, 0)
+    server.stop()
+    shown.append(server.log.read_text())
     run("demo", "--feed-only", "--seconds", 0.3, "--rate", 50, "--name", site.deployment.name)
     process = psutil.Process(worker.process.pid)
     shown += [worker.get("/metrics"), *(" ".join(each.cmdline()) for each in [process, *process.children(True)])]

@@ -89,7 +89,7 @@ class Stack(contextlib.ExitStack):
         assert kafka.alive, kafka.log.read_text()
 
     def start(self, service, *arguments, **variables):
-        command = [*COLLSTREAM, *self.services[service]["command"], *arguments]
+        command = [*COLLSTREAM, *map(self.on_loopback, self.services[service]["command"]), *arguments]
         return self.run(f"{service}-{len(self.workers)}", command, self.variables(service) | variables)
 
     def start_workers(self, *services):
