@@ -12,13 +12,13 @@ MAX_CLOSED_ALARMS = MAX_VERDICTS = 100_000
 _EPOCH, _MS = datetime(1970, 1, 1, tzinfo=UTC), timedelta(milliseconds=1)
 _SCHEMA = """
     PRAGMA journal_mode = OFF;
-    CREATE TABLE open (incident TEXT, device TEXT UNIQUE, opened_ms INTEGER, message BLOB);
-    CREATE TABLE closed (incident TEXT UNIQUE, device TEXT, opened_ms INTEGER, message BLOB);
+    CREATE TABLE open (incident TEXT, device TEXT UNIQUE, changed_ms INTEGER, message BLOB);
+    CREATE TABLE closed (incident TEXT UNIQUE, device TEXT, changed_ms INTEGER, message BLOB);
     CREATE TABLE verdicts (incident TEXT UNIQUE, message BLOB);
     CREATE INDEX open_by_incident ON open (incident);
-    CREATE INDEX open_by_time ON open (opened_ms, incident);
-    CREATE INDEX closed_by_time ON closed (opened_ms, incident);
-    CREATE INDEX closed_by_device ON closed (device, opened_ms, incident);
+    CREATE INDEX open_by_time ON open (changed_ms, incident);
+    CREATE INDEX closed_by_time ON closed (changed_ms, incident);
+    CREATE INDEX closed_by_device ON closed (device, changed_ms, incident);
 """
 
 State = Literal["open", "closed"]
@@ -68,7 +68,7 @@ class AlarmIndex:
 
     def _add_alarm(self, is_current: bool, value: bytes) -> None:
         alarm = orjson.loads(value)
-        row = incident_of(alarm["alarm"]), alarm["device"], time_ms(alarm.get("opened") or alarm["time"]), value
+        row = incident_of(alarm["alarm"]), alarm["device"], time_ms(alarm["time"]), value
         if is_current or alarm["state"] == "closed":
             self._execute(f"REPLACE INTO {'open' if is_current else 'closed'} VALUES (?, ?, ?, ?)", row)
         else:
@@ -92,12 +92,12 @@ class AlarmIndex:
         return orjson.loads(row[0]) if row else None
 
     def page(self, state: State, device: str | None, after: Cursor | None, limit: int) -> Page:
-        """Newest first, by when they opened."""
+        """Newest first, by when they opened or closed."""
         where, values = ("1", []) if device is None else ("device = ?", [device])
         [total] = self._execute(f"SELECT count(*) FROM {state} WHERE {where}", values).fetchone()
         rows = self._execute(
-            f"SELECT opened_ms, incident, message FROM {state} WHERE {where} AND (opened_ms, incident) < (?, ?)"
-            " ORDER BY opened_ms DESC, incident DESC LIMIT ?",
+            f"SELECT changed_ms, incident, message FROM {state} WHERE {where} AND (changed_ms, incident) < (?, ?)"
+            " ORDER BY changed_ms DESC, incident DESC LIMIT ?",
             [*values, *(after or (2**62, "")), limit + 1],
         ).fetchall()
         alarms = [self._with_verdict(orjson.loads(row[2])) for row in rows[:limit]]

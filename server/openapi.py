@@ -38,7 +38,11 @@ def _one_or_many(name: str, *alternatives: str) -> Schema:
 
 
 _DEVICE = _of("string integer", "The device's id.", minLength=1, maxLength=MAX_TEXT_CHARACTERS)
-_PLACE = {"topic": _of("string"), "partition": _of("integer"), "offset": _of("integer")}
+_PLACE = {
+    "topic": _of("string", "These three are where Kafka has the message that was sent."),
+    "partition": _of("integer"),
+    "offset": _of("integer"),
+}
 _SUMMARY = {
     "device": _of("string"),
     "records": _of("integer"),
@@ -69,7 +73,7 @@ _SCHEMAS = {
     ),
     "Prediction": _object(
         {
-            "id": _of("string integer null"),
+            "id": _of("string integer null", "The record's."),
             "time": _of("string null", "The record's own time."),
             "label": _of("string null", "The answer, or null until a label has been seen."),
             "probabilities": _of("object", "Of each class.", additionalProperties=_of("number")),

@@ -1,7 +1,7 @@
 // The list of alarms, and the row in which one is confirmed or dismissed.
 
 import { poll, request } from "./api.js";
-import { announce, code, h, put, redraw, text } from "./dom.js";
+import { announce, code, h, isInUse, put, redraw, text } from "./dom.js";
 import { age, count, duration, percent, plural, sentence, stretch } from "./format.js";
 import { broken, diagnose, loading, state } from "./states.js";
 
@@ -131,7 +131,7 @@ export class AlarmList {
     for (const alarm of [...otherPage.alarms, ...page.alarms]) this.rows.get(incidentOf(alarm))?.show(alarm, page.askedAt);
     put(this.total, count(page.total));
     const fresh = this.page.alarms.filter((alarm) => !this.rows.has(incidentOf(alarm))).length;
-    if (!this.rows.size || !this.element.parentElement?.querySelector(".alarms:hover, .alarms :focus-visible")) return this.arrange();
+    if (!this.rows.size || !isInUse(".alarms")) return this.arrange();
     put(this.news, `Show ${count(fresh)} new`).hidden = !fresh;
   }
 

@@ -1,6 +1,6 @@
 // A device's recent records, as rows of charts over one axis. Records are spaced evenly, so bursts do not pile up.
 
-import { code, h, put, redraw, svg, text } from "./dom.js";
+import { code, h, isInUse, put, redraw, svg, text } from "./dom.js";
 import { amount, count, moment, percent, plural } from "./format.js";
 import { state } from "./states.js";
 
@@ -101,7 +101,7 @@ export class Timeline {
 
   /** It holds still while someone reads it, unless they have asked for another span. */
   show(recent, alarms, status, span) {
-    if (span === this.span && this.element.querySelector(".timeline:is(:hover, :focus-visible)")) return;
+    if (span === this.span && isInUse(".timeline")) return;
     this.span = span;
     redraw(this.element, [recent, alarms, status], () => (recent.times_ms.length ? this.draw(recent, alarms, status)
       : state("note", "No recent records", ["Charts show the records that still wait for a label. ", code("COLLSTREAM_WAIT_SECONDS"), " sets how long they do."])));
@@ -144,6 +144,6 @@ export class Timeline {
       h("div.plot", {}, row.chart), h("div.scale", {}, row.scale?.map((value) => h("span", {}, value))))));
     point(last);
     const sampled = recent.records > times.length ? `${count(times.length)} of the last ${count(recent.records)} records` : `The last ${plural(times.length, "record")}`;
-    return [chart, h("p.foot", {}, `${sampled}, spaced evenly.`, marked.length > 0 && [" ", h("i.swatch.band-key"), "Shading marks alarms."])];
+    return [chart, h("p.foot.spread", {}, `${sampled}, spaced evenly.`, marked.length > 0 && h("span.legend", {}, h("i.swatch.band-key"), "Alarm"))];
   }
 }

@@ -63,7 +63,7 @@ export function devicesPage({ parameters, signal }) {
   }), start ? TYPING_MS : 0);
   return [
     h("div.title", {}, h("h1", { tabindex: -1 }, "Devices"),
-      h("p.faint", {}, start ? ["Whose ids start with “", text(start), "”."] : "Type the start of an id in the search box to find any of them.")),
+      h("p.faint", {}, start ? ["Whose ids start with “", text(start), "”."] : "Search by the start of an id.")),
     results,
   ];
 }

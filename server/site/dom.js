@@ -46,6 +46,16 @@ export function redraw(element, data, draw) {
   if (focused) element.querySelector(`[data-focus="${CSS.escape(focused)}"]`)?.focus({ preventScroll: true });
 }
 
+// A pointer that has been left on a part must not freeze it for good.
+const IDLE_MS = 60_000;
+let touchedAt = -Infinity;
+for (const type of ["pointermove", "pointerdown", "keydown"]) addEventListener(type, () => (touchedAt = performance.now()), true);
+
+/** Whether someone is pointing at, or has the keyboard in, anything that the selector matches. */
+export function isInUse(selector) {
+  return performance.now() < touchedAt + IDLE_MS && document.querySelector(`${selector}:is(:hover, :focus-visible, :has(:focus-visible))`) !== null;
+}
+
 export function announce(words) {
   put(document.getElementById("announcer"), words);
 }

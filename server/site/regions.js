@@ -49,7 +49,7 @@ export function regionTable({ models, regions }, all, toggle) {
         h("tr", {}, h("th", { scope: "row" }, h("b", {}, "All regions")), h("td"), across((model) => cell(model.score)))),
       groups)),
     h("div.foot", {},
-      regions.length ? h("span.legend", {}, `${Math.round(100 * low)} or less`, h("i"), Math.round(100 * high)) : "It has had no label of its own, so it borrows the fleet's models.",
+      regions.length ? h("span.legend", {}, `${Math.round(100 * low)} or less`, h("i.ramp"), Math.round(100 * high)) : "It has had no label of its own, so it borrows the fleet's models.",
       (all || shown.length < regions.length) && h("button.plain", { onclick: toggle, "data-focus": "more" },
         all ? "Show fewer" : regions.length > MAX_REGIONS ? `Show more of ${count(regions.length)} regions` : `Show all ${count(regions.length)} regions`)),
   ];
