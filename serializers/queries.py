@@ -8,6 +8,7 @@ QUERY = Format("a query", b"CSqy", 1, most_bytes=64 << 10)
 REPLY = Format("a reply", b"CSre", 1, compressed=True)
 # A search's devices. The records that a chart may span, those of them that it shows, and its features.
 MAX_MATCHES, MAX_CHARTED_RECORDS, MAX_POINTS, MAX_CHARTED_FEATURES = 20, 100_000, 240, 12
+MAX_QUEUED_RECORDS = 10
 
 
 class Query(NamedTuple):

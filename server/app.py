@@ -11,7 +11,7 @@ from aiohttp.typedefs import Handler
 from ..errors import CollstreamError, RefusedError, quoted
 from ..serializers.layout import Layout
 from ..serializers.messages import MAX_MESSAGE_BYTES, read_device, too_large
-from ..serializers.queries import MAX_CHARTED_FEATURES, MAX_CHARTED_RECORDS, MAX_MATCHES
+from ..serializers.queries import MAX_CHARTED_FEATURES, MAX_CHARTED_RECORDS, MAX_MATCHES, MAX_QUEUED_RECORDS
 from . import guards
 from .alarm_index import Cursor
 from .alarms import Alarms
@@ -49,6 +49,7 @@ class Api:
                 web.get("/v1/devices", self._search),
                 web.get(r"/v1/devices/{device:[\s\S]*}", self._device),
                 web.get("/v1/recent", self._recent),
+                web.get("/v1/queue", self._queue),
                 web.get("/v1/status", self._status),
             ]
         )
@@ -168,6 +169,12 @@ class Api:
         device, count = read_device(request.query.get("device")), _number(request, "last", 200, MAX_CHARTED_RECORDS)
         features = request.query.getall("feature", [])[:MAX_CHARTED_FEATURES]
         return _found(device, await self._workers.ask("recent", device, [count], features))
+
+    async def _queue(self, _: web.Request) -> web.Response:
+        answers = await self._workers.ask_all("queue")
+        drawn = sorted((each for answer in answers for each in answer["records"]), key=lambda each: each.pop("rank"))
+        classes = max((answer["classes"] for answer in answers), key=len)
+        return json_response({"records": drawn[:MAX_QUEUED_RECORDS], "classes": classes})
 
     async def _status(self, _: web.Request) -> web.Response:
         try:

@@ -4,7 +4,7 @@ import importlib.metadata
 from typing import Any
 
 from ..serializers.messages import MAX_MESSAGE_BYTES, MAX_TEXT_CHARACTERS
-from ..serializers.queries import MAX_CHARTED_FEATURES, MAX_CHARTED_RECORDS, MAX_MATCHES, MAX_POINTS
+from ..serializers.queries import MAX_CHARTED_FEATURES, MAX_CHARTED_RECORDS, MAX_MATCHES, MAX_POINTS, MAX_QUEUED_RECORDS
 from .limits import MAX_LIST_ITEMS, MAX_PAGE_ALARMS, PAGE_ALARMS
 
 Schema = dict[str, Any]
@@ -161,6 +161,22 @@ _SCHEMAS = {
             ),
         }
     ),
+    "Queue": _object(
+        {
+            "records": _list(
+                _object(
+                    {
+                        "address": _named("Label"),
+                        "time": _of("string null"),
+                        "probabilities": _of("object", additionalProperties=_of("number")),
+                        "features": _list(_object({"feature": _of("string"), "value": _of("number string")})),
+                    }
+                ),
+                "To label one, add `label` to its `address`, and post that to `/v1/labels`.",
+            ),
+            "classes": _list(_of("string"), "Commonest first."),
+        }
+    ),
     "Status": _object(
         {
             "name": _of("string", "Of the deployment."),
@@ -292,6 +308,14 @@ _PATHS = {
             _query("last", _of("integer", minimum=1, maximum=MAX_CHARTED_RECORDS, default=200), "How many to span."),
             _query("feature", _list(_of("string")), "A feature to put first."),
             also=(404,),
+        )
+    },
+    "/v1/queue": {
+        "get": _operation(
+            "worthLabelling",
+            "Get records that are worth labelling",
+            f"A fresh draw of up to {MAX_QUEUED_RECORDS} recent records with no label, favouring those in doubt.",
+            _named("Queue"),
         )
     },
     "/v1/status": {

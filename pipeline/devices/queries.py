@@ -16,6 +16,7 @@ from ..join.store import JoinStore
 from ..stages.protocol import KeyValueStore, Output
 from .cache import DeviceCache
 from .inspection import details, summary
+from .label_queue import worth_labelling
 from .model_cache import ModelCache
 from .recent import last_waiting_ms, recent_series
 from .rows import ACTIVITY_PREFIX
@@ -76,6 +77,8 @@ class Queries:
         match query.kind, query.numbers:
             case "status", ():
                 return self._status()
+            case "queue", ():
+                return self._status() | {"records": worth_labelling(self._store, self._model.classes.names)}
             case "search", ():
                 return self._search(query.text)
             case "device", () if activity := self._devices.activity(query.text):

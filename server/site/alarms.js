@@ -2,8 +2,8 @@
 
 import { poll, request } from "./api.js";
 import { announce, code, h, isInUse, put, redraw, text } from "./dom.js";
-import { age, count, duration, percent, plural, sentence, stretch } from "./format.js";
-import { broken, diagnose, loading, state } from "./states.js";
+import { age, count, duration, percent, plural, stretch } from "./format.js";
+import { broken, failure, loading, state } from "./states.js";
 
 const CAUSES = {
   recovered: "Back to normal",
@@ -69,8 +69,7 @@ class Row {
       h("ul.reasons", {}, alarm.reasons.length ? alarm.reasons.map(reason) : h("li.faint", {}, "No single feature stands out.")),
       h("div.actions", {}, verdict ? this.outcome() : [this.button("Confirm", "confirmed"), this.button("Dismiss", "dismissed")]),
       verdict && h("p.outcome", {}, this.consequence()),
-      error && h("p.outcome.error", { role: "alert" },
-        error.status >= 400 && error.status < 500 ? sentence(error.message) : [diagnose(error)[0], ". ", diagnose(error)[1], " Then try again."]),
+      error && h("p.outcome.error", { role: "alert" }, failure(error)),
     ]);
   }
 

@@ -6,6 +6,7 @@ import { devicePage } from "./device.js";
 import { devicesPage } from "./devices.js";
 import { code, h, put, redraw, text } from "./dom.js";
 import { plural, refreshAges } from "./format.js";
+import { queuePage } from "./queue.js";
 import { referencePage } from "./reference.js";
 import { diagnose } from "./states.js";
 
@@ -15,6 +16,7 @@ const PAGES = {
   "/": ["alarms", alarmsPage],
   "/devices": ["devices", devicesPage],
   "/device": ["devices", devicePage],
+  "/queue": ["queue", queuePage],
   "/api": ["api", referencePage],
 };
 

@@ -31,6 +31,12 @@ export function diagnose(error) {
   }[error.status] ?? ["That did not work", "Reload the page."];
 }
 
+/** One line, for a button that did not work. */
+export function failure(error) {
+  const [title, advice] = diagnose(error);
+  return error.status >= 400 && error.status < 500 ? sentence(error.message) : [title, ". ", advice, " Then try again."];
+}
+
 export function broken(error) {
   const [title, advice] = diagnose(error);
   return state("broken", title, [advice, " This page keeps trying."], error.status > 0 && h("small", {}, sentence(error.message)));

@@ -1,4 +1,6 @@
+import random
 import time
+from collections import Counter
 
 import numpy as np
 import orjson
@@ -6,6 +8,7 @@ import pytest
 
 from collstream.pipeline.devices import queries
 from collstream.pipeline.devices.inspection import details, explain_device, summary
+from collstream.pipeline.devices.label_queue import rank
 from collstream.pipeline.devices.model_cache import ModelCache
 from collstream.pipeline.options import AlarmOptions
 from collstream.serializers.queries import MAX_POINTS, QUERY, Query, dump_query
@@ -111,6 +114,25 @@ def test_the_usual_label_is_the_commonest_that_raises_no_alarm(alarm_on, usual):
     bench.stage.alarms.use(AlarmOptions(alarm_on=tuple(alarm_on.split(","))))
     status = ask(bench, "status")
     assert (status["classes"], status["usual"], status["raises_alarms"]) == (["ok", "fault"], usual, True)
+
+
+def test_a_record_is_drawn_for_labelling_in_proportion_to_the_doubt_about_it():
+    draw, shares = random.Random(0).random, {"torn": (0.5, 0.5), "leaning": (0.75, 0.25), "sure": (0.95, 0.05)}
+    drawn = Counter(min(shares, key=lambda name: rank(shares[name], draw())) for _ in range(16_000))
+    assert drawn == pytest.approx({"torn": 10_000, "leaning": 5000, "sure": 1000}, rel=0.1)
+
+
+@pytest.mark.parametrize("id_of", [lambda n: n, lambda n: None, lambda n: n % 2], ids=["own", "none", "reused"])
+def test_a_queued_records_label_reaches_it_alone_and_takes_it_off_the_queue(id_of):
+    bench = Bench()
+    for n, seconds in enumerate([0, 1, 2, 3, 3]):
+        bench.send(record(seconds, id_of(n), label=None if n else "ok", number=n))
+    queued = {each["features"][0]["value"]: each["address"] for each in ask(bench, "queue")["records"]}
+    assert set(queued) == ({1, 2, 3, 4} if id_of(4) == 4 else {1, 2})  # Nothing else tells the last two apart.
+    bench.send((9, queued[1].pop("device"), queued[1] | {"label": "fault"}))
+    bench.catch_up()
+    assert bench.labels == {0: "ok", 1: "fault"}
+    assert len(ask(bench, "queue")["records"]) == len(queued) - 1 and ask(Bench(), "queue")["records"] == []
 
 
 def test_stale_and_damaged_queries_get_no_reply_and_a_spent_budget_gets_no_work(budget):

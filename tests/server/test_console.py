@@ -108,6 +108,25 @@ def test_by_keyboard_alone_a_device_is_found_read_and_its_alarm_confirmed(plant,
     expect(chart).to_have_attribute("aria-valuetext", re.compile(r"Label none.*heat [67]\d"))
 
 
+def test_a_record_that_is_worth_labelling_is_labelled_and_that_is_undone(plant, page):
+    plant.server.post("/v1/records", {"device": "unsure", "id": 1, "features": {"heat": 82.5, "note": MARKUP}})
+    page.goto(f"{plant.server.url}#/queue")
+    expect(row := page.get_by_role("listitem")).to_contain_text(f"82.5note{MARKUP}")
+
+    def learns(window):
+        wait_for("the label", lambda: plant.server.get("/v1/devices/unsure")["window"] == window)
+
+    row.get_by_role("button", name="worn").click()
+    learns({"worn": 1})
+    row.get_by_role("button", name="Undo").click()
+    learns({})
+    row.get_by_label("Type a label").fill("ok")
+    page.keyboard.press("Enter")
+    learns({"ok": 1})
+    page.get_by_role("button", name="Show others").click()
+    expect(page.get_by_text("Nothing to label")).to_be_visible()
+
+
 def test_no_row_moves_under_the_pointer(plant, page):
     wear(plant.server, "first", well=0)
     page.goto(plant.server.url)
@@ -137,7 +156,7 @@ def test_users_text_stays_text_and_every_page_fits_a_phone(plant, page):
     expect(page.get_by_role("slider")).to_contain_text(MARKUP)
     expect(page.get_by_role("region", name="Models by region")).to_contain_text(MARKUP)
     check()
-    for name, words in ("Devices", MARKUP), ("API", f"curl {server.url}v1/records"):
+    for name, words in ("Devices", MARKUP), ("To label", MARKUP), ("API", f"curl {server.url}v1/records"):
         page.get_by_role("link", name=name, exact=True).click()
         expect(page.locator("main")).to_contain_text(words)
         check()
