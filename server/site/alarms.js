@@ -1,7 +1,7 @@
 // The list of alarms, and the row in which one is confirmed or dismissed.
 
 import { poll, request } from "./api.js";
-import { announce, code, h, isInUse, put, redraw, text } from "./dom.js";
+import { announce, code, h, isInUse, once, put, redraw, text } from "./dom.js";
 import { age, count, duration, percent, plural, stretch } from "./format.js";
 import { broken, failure, loading, state } from "./states.js";
 
@@ -75,7 +75,7 @@ class Row {
 
   button(name, verdict) {
     const title = { confirmed: `It was real: label this stretch ${this.alarm.class}`, dismissed: "False alarm: label this stretch as usual" };
-    return h("button", { onclick: () => this.judge(verdict), "data-focus": name, title: title[verdict] ?? "Withdraw the label",
+    return h("button", { onclick: once(() => this.judge(verdict)), "data-focus": name, title: title[verdict] ?? "Withdraw the label",
       "aria-label": `${name}: ${this.alarm.class} on ${this.alarm.device}` }, name);
   }
 

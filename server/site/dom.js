@@ -32,6 +32,9 @@ export function svg(tag, attributes, ...children) {
 export const text = (value) => h("bdi", {}, String(value));
 export const code = (value) => h("code", {}, value);
 
+/** A click handler for a button that Undo replaces, so that a double click does not undo itself. */
+export const once = (act) => (event) => event.detail > 1 || act();
+
 const drawn = new WeakMap();
 
 /** Redraw a part only when its data has changed, and keep its focus and scrolling. */

@@ -24,7 +24,7 @@ export function amount(value, range = 0) {
 
 export function duration(seconds) {
   const [unit, size] = UNITS.find(([, size]) => seconds >= (size > 3600 ? 2 : 1) * size) ?? UNITS.at(-1);
-  return plural(Math.max(1, Math.round(seconds / size)), unit);
+  return plural(Math.max(1, Math.floor(seconds / size)), unit);
 }
 
 export function ago(time) {

@@ -2,7 +2,7 @@
 
 import { deviceLink } from "./alarms.js";
 import { poll, request } from "./api.js";
-import { announce, code, h, put, redraw, text } from "./dom.js";
+import { announce, code, h, once, put, redraw, text } from "./dom.js";
 import { age, amount, percent } from "./format.js";
 import { broken, failure, loading, state } from "./states.js";
 
@@ -49,9 +49,9 @@ function row({ address, time, probabilities, features }, classes) {
     };
     put(problem);
     put(actions, label === null
-      ? [choices(classes, probabilities).map((name) => h("button", { onclick: () => send(name) }, text(name),
+      ? [choices(classes, probabilities).map((name) => h("button", { onclick: once(() => send(name)) }, text(name),
         probabilities[name] > 0 && h("small", {}, percent(probabilities[name])))), h("form", { onsubmit }, other)]
-      : [h("span.verdict.confirmed", {}, "Labelled ", text(label)), h("button", { onclick: () => send(null) }, "Undo")]);
+      : [h("span.verdict.confirmed", {}, "Labelled ", text(label)), h("button", { onclick: once(() => send(null)) }, "Undo")]);
   }
 
   draw(null);
@@ -67,6 +67,7 @@ export function queuePage({ signal }) {
     if (!wanted) return;
     try {
       const { records, classes } = await request("v1/queue", { signal });
+      records.sort((a, b) => a.address.device.localeCompare(b.address.device) || Date.parse(a.time) - Date.parse(b.time));
       wanted = more.hidden = !records.length;
       redraw(card, records, () => (records.length
         ? [h("ul", {}, records.map((record) => row(record, classes))), h("datalist", { id: "classes" }, classes.map((value) => h("option", { value })))]
@@ -84,7 +85,7 @@ export function queuePage({ signal }) {
   });
   document.title = "Worth labelling · collstream";
   return [
-    h("div.title", {}, heading, h("p.faint", {}, "Recent records that the models are unsure of. Say what each really was, and skip any that you do not know.")),
+    h("div.title", {}, heading, h("p.faint", {}, "Recent records, mostly those that the models are unsure of. Say what each really was, and skip any that you do not know.")),
     card, h("div.pager", {}, more),
   ];
 }
