@@ -6,12 +6,12 @@ A real broker, one worker, one server and this client share the machine.
 import argparse
 import asyncio
 import itertools
+import multiprocessing
 import os
 import random
 import statistics
 import sys
 import tempfile
-import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -48,24 +48,29 @@ def produce(producer: Producer, body: dict[str, Any]) -> None:
     producer.produce(RECORDS, orjson.dumps(body), device)
 
 
-@contextmanager
-def background(producer: Producer) -> Iterator[None]:
-    stop = threading.Event()
+def producer_for(connection: Connection) -> Producer:
+    return Producer(connection.confluent() | {"linger.ms": 1, "partitioner": "murmur2_random"})
 
-    def feed() -> None:
-        began, sent = time.monotonic(), 0
-        while not stop.wait(0.01):
-            while sent < BACKGROUND_RATE * (time.monotonic() - began):
-                produce(producer, record())
-                sent += 1
+
+def feed(connection: Connection) -> None:
+    producer, began = producer_for(connection), time.monotonic()
+    for sent in itertools.count():
+        if sent > BACKGROUND_RATE * (time.monotonic() - began):
             producer.poll(0)
+            time.sleep(0.01)
+        produce(producer, record() | {"id": f"background-{sent}"})
 
-    (thread := threading.Thread(target=feed)).start()
+
+@contextmanager
+def background(connection: Connection) -> Iterator[None]:
+    """In a process of its own, so that it does not hold up the client."""
+    process = multiprocessing.get_context("spawn").Process(target=feed, args=[connection])
+    process.start()
     try:
+        time.sleep(5)
         yield
     finally:
-        stop.set()
-        thread.join()
+        process.kill()
 
 
 class Bench:
@@ -81,6 +86,9 @@ class Bench:
 
     async def post(self, size: int = 1) -> None:
         await self.call("/v1/records", record() if size == 1 else [record() for _ in range(size)])
+
+    async def device(self) -> None:
+        await self.call(f"/v1/devices/device-{chance.randrange(DEVICES)}")
 
     async def measure(
         self, name: str, act: Callable[[], Awaitable[None]], clients: int = 1, size: int = 1, rest_seconds: float = 0
@@ -101,8 +109,21 @@ class Bench:
         print(f"| {name} | {figures} | {cpu_seconds / seconds:.0%} |", flush=True)
 
 
+async def straight_to_kafka(bench: Bench, connection: Connection, name: str) -> None:
+    producer = producer_for(connection)
+    ends = Admin(connection).end_offsets((PREDICTIONS, number) for number in range(DEPLOYMENT.partitions))
+    with Reader(connection, DEPLOYMENT, PREDICTIONS, {number: end for (_, number), end in ends.items()}) as reader:
+
+        async def send() -> None:
+            produce(producer, body := record())
+            start = b'{"id":%d,' % body["id"]
+            while not any((message.value() or b"").startswith(start) for message in reader.poll()):
+                pass
+
+        await bench.measure(name, send, rest_seconds=0.05)
+
+
 async def run(connection: Connection, port: int, server: psutil.Process, seconds: float) -> None:
-    producer = Producer(connection.confluent() | {"linger.ms": 1, "partitioner": "murmur2_random"})
     async with aiohttp.ClientSession(f"http://{HOST}:{port}", connector=aiohttp.TCPConnector(limit=0)) as session:
         bench, taught = Bench(session, server, seconds), 0
         while taught < 20:
@@ -116,24 +137,15 @@ async def run(connection: Connection, port: int, server: psutil.Process, seconds
         await bench.post()
         print(f"The first record after a silence took {1000 * (time.monotonic() - start):.0f} ms.\n")
         print("| | median, ms | p99, ms | records a second | the server's share of a core |\n|---|---|---|---|---|")
-        ends = Admin(connection).end_offsets((PREDICTIONS, number) for number in range(DEPLOYMENT.partitions))
-        with Reader(connection, DEPLOYMENT, PREDICTIONS, {number: end for (_, number), end in ends.items()}) as reader:
-
-            async def straight() -> None:
-                produce(producer, record())
-                while not reader.poll():
-                    pass
-
-            await bench.measure("one record at a time, straight to Kafka", straight, rest_seconds=0.05)
+        await straight_to_kafka(bench, connection, "one record at a time, straight to Kafka")
         await bench.measure("one record at a time", bench.post, rest_seconds=0.05)
         await bench.measure("64 clients", bench.post, clients=64)
         await bench.measure("8 clients, with lists of 500", lambda: bench.post(500), clients=8, size=500)
-        device = lambda: bench.call(f"/v1/devices/device-{chance.randrange(DEVICES)}")  # noqa: E731
-        await bench.measure("`GET /v1/devices/DEVICE`", device, rest_seconds=0.2)
-        with background(producer):
+        await bench.measure("`GET /v1/devices/DEVICE`", bench.device, rest_seconds=0.2)
+        with background(connection):
             name = f"one record at a time, beside {BACKGROUND_RATE:,} a second through Kafka"
             await bench.measure(name, bench.post, rest_seconds=0.2)
-            await asyncio.sleep(3)
+            await straight_to_kafka(bench, connection, "the same, straight to Kafka")
             server.cpu_percent()
             await asyncio.sleep(seconds / 2)
             print(f"\nWith no request, beside that load, the server took {server.cpu_percent():.1f}% of a core.")
