@@ -23,10 +23,10 @@ from ..runtime.tasks import PartitionTasks
 log = logging.getLogger(__name__)
 
 MAX_ROUND_SECONDS = 10
-# The labels that the models may lack, over those that they have. It grows with the latter, since more change less.
-_MIN_LAG, _MAX_LAG, _LABELS_AT_EQUAL_LAG = 0.15, 2.0, 2500
+# The labels that the models may lack, over those that they have. Past so many records it grows as their square.
+_MIN_LAG, _MAX_LAG, _YOUNG_RECORDS = 0.1, 2.0, 29_000
 # A slice is about a hundredth of what the deployment has seen, as the router's are.
-_MIN_SLICE_BYTES, _SLICE_BYTES_PER_RECORD, _SLICE_BYTES_PER_LABEL, _MAX_BATCH_BYTES = 16 << 10, 2, 40, 1 << 20
+_MIN_SLICE_BYTES, _SLICE_BYTES_PER_RECORD, _MAX_BATCH_BYTES = 16 << 10, 4, 1 << 20
 _LOOK_SECONDS = 0.01
 # Live traffic leaves less than this waiting in a partition.
 _BACKLOG_PACKETS, _BACKLOG_BYTES = 4, 8 << 10
@@ -63,28 +63,31 @@ class Pacer:
         counters, fleet = self._context.counters, self._model_cache.shared.fleet
         share = len(self._tasks.held) / self._context.deployment.partitions
         known = max(self._shared_labels / share, float(fleet.counts.sum()) if fleet else 0)
-        lag = min(max(known / _LABELS_AT_EQUAL_LAG, _MIN_LAG), _MAX_LAG)
+        # After a restart, only the fleet's count of labels, which fades, tells of the records before.
+        records = max(counters["records_total",] / share, 2 * known)
+        lag = min(_MIN_LAG * max(records / _YOUNG_RECORDS, 1) ** 2, _MAX_LAG)
         new = (counters["labels_total",] - self._shared_labels) / share
         if not self._round and new > known * min(lag, 1):
             self._round = self._context.tasks.spawn(self._run_round(counters["labels_total",]))
         backlog = [input for input in inputs if _has_backlog(input)]
         live = [input for input in inputs if input not in backlog]
-        if self._round and self._patient and new > known * lag:
-            return self._turns.next_slice(live)
-        slice_bytes = _SLICE_BYTES_PER_RECORD * counters["records_total",] + _SLICE_BYTES_PER_LABEL * known * share
-        slice_bytes = max(slice_bytes, _MIN_SLICE_BYTES)
-        if lag == _MAX_LAG:
-            return RoundRobin(int(min(slice_bytes / len(inputs), _MAX_BATCH_BYTES))).next_slice(inputs)
-        return self._turns.next_slice(live) + self._in_step(backlog, slice_bytes, len(inputs))
+        batches = self._turns.next_slice(live)
+        if not backlog or (self._round and self._patient and new > known * lag):
+            return batches
+        slice_bytes = max(_SLICE_BYTES_PER_RECORD * records * share, _MIN_SLICE_BYTES)
+        if lag < _MAX_LAG:
+            counts = self._in_step(backlog, slice_bytes, len(inputs))
+        else:
+            counts = _in_proportion(backlog, slice_bytes)
+        return batches + [MessageBatch(input, input.messages[:count]) for input, count in counts.items() if count]
 
-    def _in_step(self, backlog: Sequence[Input], slice_bytes: float, ready: int) -> Slice:
+    def _in_step(self, backlog: Sequence[Input], slice_bytes: float, ready: int) -> dict[Input, int]:
         """A young deployment's partitions go through a backlog together, in the order in which it was routed."""
         self._first_input_at = self._first_input_at or time.monotonic()
         if ready < len(self._tasks.held) and time.monotonic() < self._first_input_at + MAX_ROUND_SECONDS:
-            return []
+            return {}
         size = slice_bytes * sum(len(i.messages) for i in backlog) / (sum(i.size_bytes for i in backlog) or 1)
-        counts = self._merge.earliest(backlog, max(int(size), len(backlog)))
-        return [MessageBatch(input, input.messages[:count]) for input, count in counts.items() if count]
+        return self._merge.earliest(backlog, max(int(size), len(backlog)))
 
     async def _run_round(self, labels: int) -> None:
         try:
@@ -127,6 +130,17 @@ class Pacer:
         while self._models.offset < models_end:
             await asyncio.sleep(_LOOK_SECONDS)
         return True
+
+
+def _in_proportion(backlog: Sequence[Input], slice_bytes: float) -> dict[Input, int]:
+    """Shares by which the backlogs end together, so that the last labels are the whole fleet's. None is starved."""
+    left_bytes = {
+        input: input.size_bytes / len(input.messages) * (max(input.known_end or 0, input.fetched) - input.cursor)
+        for input in backlog
+        if input.messages
+    }
+    most_bytes, batch_bytes = max(left_bytes.values(), default=0), min(slice_bytes / len(backlog), _MAX_BATCH_BYTES)
+    return {i: i.count_within(int(batch_bytes * max(left / most_bytes, 0.25))) for i, left in left_bytes.items()}
 
 
 def _has_backlog(input: Input) -> bool:

@@ -34,7 +34,7 @@ def test_a_backlog_is_answered_with_the_models_that_its_earlier_labels_gave(site
     wait_for("the backlog", lambda: metric(worker, "labels_total") == RECORDS, 300, 1)
     answers = [json.loads(message.value()) for message in site.read("predictions")]
     assert sum(answer["label"] is None for answer in answers) < 0.1 * RECORDS
-    assert 5 < metric(worker, "models_received_total", kind="fleet") < 50
+    assert 5 < metric(worker, "models_received_total", kind="fleet") < 70
     assert metric(worker, "models_received_total", kind="forest") > 3
     assert "are late" not in worker.log.read_text()
     firsts = {message.partition(): load_packet(message.value()) for message in reversed(site.read("by-device"))}
