@@ -10,8 +10,9 @@ from ..learning.features.columns import encode
 from ..learning.iusds.chunker import Chunker, ChunkRow
 from .chunks import are_class_counts, are_retractions, is_count
 from .frames import Format
+from .revised import RevisedFormat
 
-HEAD = Format("the chunker's state", b"CSCH", 2)
+HEAD = RevisedFormat("the chunker's state", b"CSCH", 2)
 RECORDS = Format("a run of the chunker's records", b"CSCR", 1, compressed=True, most_bytes=8 << 20)
 
 

@@ -17,11 +17,11 @@ from ..learning.fleet.snapshots import PeerModel, SharedModels
 from ..learning.options import LearningOptions
 from ..learning.partition.model import EXTRA_LOSS_ROWS, PartitionModel, PartitionState
 from .classes import read_register, register_arrays, register_fields
-from .frames import Format
 from .models import MAX_COUNT, dump_model, load_peer, read_model_ids
+from .revised import RevisedFormat
 
-LEARNED = Format("a device's learned state", b"CSdv", 2)
-PARTITION_MODEL = Format("a partition's state", b"CSco", 2)
+LEARNED = RevisedFormat("a device's learned state", b"CSdv", 2)
+PARTITION_MODEL = RevisedFormat("a partition's state", b"CSco", 2)
 _BLOCK_BYTES = struct.Struct("<I")
 _GENERATION_BYTES = 4
 

@@ -10,10 +10,10 @@ from ..errors import CorruptError
 from ..learning.features.hashing import Features
 from ..learning.fleet.learner import Example
 from ..learning.fleet.training_context import MAX_CONTEXT_BYTES
-from .frames import Format
 from .messages import dump_features
+from .revised import RevisedFormat
 
-EXAMPLES = Format("a message of examples", b"CSex", 2)
+EXAMPLES = RevisedFormat("a message of examples", b"CSex", 2)
 _MESSAGE_BYTES, _MESSAGE_EXAMPLES = 900_000, 250
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import orjson
 from numpy.typing import DTypeLike, NDArray
 
-from ..errors import CorruptError, NewerVersionError
+from ..errors import CorruptError, MissingMigrationError, NewerVersionError
 
 _ENVELOPE = struct.Struct("<4sHII")  # Tag, version, size of the payload when open, CRC-32 of it as stored.
 _LENGTH = struct.Struct("<I")
@@ -57,7 +57,7 @@ class Frame:
 
 @dataclass(frozen=True)
 class Format:
-    """One version of one stored format. To change it, raise `version` and add a step to `migrations.registry`."""
+    """One version of one stored format. To change it, raise `version` and make it a `RevisedFormat`."""
 
     name: str
     tag: bytes
@@ -74,12 +74,10 @@ class Format:
         return self._read_envelope(data)[0]
 
     def open(self, data: bytes) -> bytes:
-        """The payload as this version lays it out. That of an earlier version is migrated first."""
+        """The payload."""
         version, size, checksum = self._read_envelope(data)
         if version < self.version:
-            from .migrations.registry import migrate  # The registry imports the formats, and so this module.
-
-            return migrate(self, data)
+            raise MissingMigrationError(f"{self.name} has version {version}, and is not declared as a RevisedFormat")
         payload = data[_ENVELOPE.size :]
         if zlib.crc32(payload) != checksum or size > self.most_bytes:
             raise CorruptError(f"{self.name} is corrupt: its checksum or size is wrong")

@@ -6,8 +6,9 @@ from ..learning.features.hashing import WORD, HashedBatch
 from ..learning.iusds.training_set import Piece
 from .chunks import are_class_counts, is_count, is_span
 from .frames import Format
+from .revised import RevisedFormat
 
-PIECE = Format("a piece of the trainer's history", b"CSHP", 2, compressed=True, most_bytes=8 << 20)
+PIECE = RevisedFormat("a piece of the trainer's history", b"CSHP", 2, compressed=True, most_bytes=8 << 20)
 COUNTS = Format("the trainer's state", b"CSHC", 1)
 
 

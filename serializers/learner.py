@@ -19,7 +19,7 @@ from ..learning.models.prototypes import MAX_CENTROIDS
 from ..learning.options import LearningOptions
 from .chunks import is_count
 from .classes import read_register, register_arrays, register_fields
-from .frames import Format, Frame
+from .frames import Frame
 from .models import (
     MAX_COUNT,
     by_model,
@@ -30,8 +30,9 @@ from .models import (
     read_stacking,
     stacking_arrays,
 )
+from .revised import RevisedFormat
 
-LEARNER = Format("the fleet learner's state", b"CSle", 2, compressed=True)
+LEARNER = RevisedFormat("the fleet learner's state", b"CSle", 2, compressed=True)
 _ROW_BYTES = 1 << 20
 _REGRESSIONS = LINEAR_MODELS[:REGRESSIONS]
 

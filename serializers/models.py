@@ -20,8 +20,9 @@ from ..learning.models.local import MAX_OWN_CLASSES
 from ..learning.models.prototypes import MAX_CENTROIDS, Centroids
 from .forest import FOREST, load_forest
 from .frames import Format, Frame
+from .revised import RevisedFormat
 
-FLEET = Format("the fleet's model", b"CSfl", 2)
+FLEET = RevisedFormat("the fleet's model", b"CSfl", 2)
 PEER = Format("a peer's model", b"CSpe", 1)
 MAX_COUNT = 1e12  # Far above any count that fades, and far below overflow.
 # The reader of each kind of model that has a key of its own on the topic.

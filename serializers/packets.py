@@ -7,12 +7,12 @@ from typing import Any, Literal, NamedTuple
 import orjson
 
 from ..errors import CorruptError
-from .frames import Format
+from .revised import RevisedFormat
 
 # How a topic is read: in our own format, or by the Layout. "mixed" is a dump of record and label topics together.
 Kind = Literal["own", "records", "labels", "mixed"]
 
-PACKET = Format("a routed packet", b"CSpk", 2)
+PACKET = RevisedFormat("a routed packet", b"CSpk", 2)
 MAX_TIME_MS, MAX_ITEMS = 2**53, 10_000
 _KINDS, _MAX_PARTITIONS = typing.get_args(Kind), 100_000
 _HEAD_TYPES = [str, int, str, str, int, int, list, list, list, list, list, list]

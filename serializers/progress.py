@@ -4,10 +4,10 @@ from dataclasses import astuple, dataclass, fields
 
 import numpy as np
 
-from .frames import Format
 from .packets import MAX_TIME_MS
+from .revised import RevisedFormat
 
-PROGRESS = Format("a partition's progress", b"CSpg", 2)
+PROGRESS = RevisedFormat("a partition's progress", b"CSpg", 2)
 
 
 @dataclass(slots=True)

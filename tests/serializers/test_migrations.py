@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 
 from collstream.errors import CorruptError, MissingMigrationError
-from collstream.serializers.frames import Format
 from collstream.serializers.migrations.registry import STEPS, Step
+from collstream.serializers.revised import RevisedFormat
 
-FIRST = Format("a test", b"test", 1)
+FIRST = RevisedFormat("a test", b"test", 1)
 SECOND = replace(FIRST, version=2, compressed=True)
 THIRD = replace(FIRST, version=3)
 
@@ -45,6 +45,7 @@ def test_damaged_old_bytes_reach_no_step(steps):
 def test_each_step_starts_from_the_version_before():
     for target, step in STEPS.items():
         assert (step.previous.tag, step.previous.version) == (target.tag, target.version - 1)
+        assert isinstance(target, RevisedFormat), f"{target.name} has a step, so it must be a RevisedFormat"
 
 
 def test_a_frame_holds_the_largest_floats():
