@@ -24,9 +24,13 @@ def setting(
     least: float = -math.inf,
     most: float = math.inf,
     secret: bool = False,
+    local: bool = False,
 ) -> T:
-    """Declare a field of type str, int, float, bool, Path or tuple[str, ...]; users write the last with commas."""
-    metadata = {"about": about, "choices": choices, "least": least, "most": most, "secret": secret}
+    """Declare a field of type str, int, float, bool, Path or tuple[str, ...]; users write the last with commas.
+
+    Workers may differ in a setting that is `local`, though they must agree on the rest of its group.
+    """
+    metadata = {"about": about, "choices": choices, "least": least, "most": most, "secret": secret, "local": local}
     return dataclasses.field(default=default, repr=not secret, metadata=metadata)
 
 
@@ -41,6 +45,7 @@ class Setting(NamedTuple):
     least: float
     most: float
     secret: bool
+    local: bool
 
     @property
     def variable(self) -> str:
@@ -100,3 +105,13 @@ class Settings:
 
     def to_environment(self) -> dict[str, str]:
         return {declared.variable: declared.show(getattr(self, declared.name)) for declared in self.declared()}
+
+
+def shared_variables(*groups: Settings) -> dict[str, str]:
+    """What workers must agree on, each in one spelling: the order of a list means nothing."""
+    values = {each: getattr(group, each.name) for group in groups for each in group.declared()}
+    return {
+        each.variable: each.show(tuple(sorted(value)) if isinstance(value, tuple) else value)
+        for each, value in values.items()
+        if not (each.local or each.secret)
+    }

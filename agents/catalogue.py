@@ -56,6 +56,8 @@ CATALOGUE = {
     "dead_letters_total": Metric("Messages refused.", {"reason": _REFUSALS}),
     "waiting_records": Metric("Records that wait for a label, or for its correction."),
     "waiting_labels": Metric("Labels that wait for their record, and open spans."),
+    "learning": Metric("1 unless learning is paused.", combine=min),
+    "deferred_labels": Metric("Labels that are kept until learning resumes."),
     "records_expired_total": Metric("Records whose wait ended with no label."),
     "waiting_dropped_total": Metric("Records that stopped waiting early, because too many were waiting."),
     "records_lost_total": Metric("Messages that retention deleted before they were read."),

@@ -5,7 +5,6 @@ from pathlib import Path
 from faust.types import StreamT
 
 from ..pipeline.devices.model_cache import ModelCache
-from ..pipeline.options import Options
 from ..pipeline.stages.devices import DevicesStage
 from ..pipeline.stages.protocol import KeyValueStore
 from ..runtime.app import App
@@ -14,16 +13,18 @@ from ..runtime.context import WorkerContext
 from ..runtime.inputs import Slice
 from ..runtime.tasks import PartitionTasks
 from .pacing import Pacer
+from .settings import LiveOptions
 
 
 def devices_app(
-    context: WorkerContext, options: Options, folder: Path, model_cache: ModelCache, models: Follower
+    context: WorkerContext, live: LiveOptions, folder: Path, model_cache: ModelCache, models: Follower
 ) -> App:
     deployment = context.deployment
     app = App(context, "devices", [deployment.topic("by-device")], folder)
 
     def make_stage(partition: int, state: KeyValueStore, waiting: KeyValueStore) -> DevicesStage:
-        return DevicesStage(options, partition, deployment.partitions, state, waiting, model_cache, context.counters)
+        partitions = deployment.partitions
+        return DevicesStage(live.options, partition, partitions, state, waiting, model_cache, context.counters)
 
     app.handler = tasks = PartitionTasks(
         app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage
@@ -33,6 +34,9 @@ def devices_app(
     @app.agent(app.source)
     async def answer(stream: StreamT[Slice]) -> None:
         async for batch in app.batches(stream):
+            task = tasks.held[batch.input.tp]
+            if isinstance(task.stage, DevicesStage):
+                task.stage.use(live.options)  # The router's heartbeats bring a batch every second.
             # Devices are placed as Java places keys. So in a topic of the same width all of these answers share a
             # partition, and naming it halves the cost of sending them.
             alike = context.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
@@ -42,7 +46,6 @@ def devices_app(
                 else output
                 for output in tasks.process(batch)
             )
-            task = tasks.held[batch.input.tp]
             if isinstance(task.stage, DevicesStage) and task.stage.alarms.has_news:
                 task.hurry_soon()  # Alarms leave only with a checkpoint.
 

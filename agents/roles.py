@@ -7,6 +7,7 @@ from ..pipeline.backtest.warm_up import compile_kernels
 from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.options import Options
 from ..pipeline.stages.protocol import Counters
+from ..runtime.agreement import Agreement
 from ..runtime.app import App
 from ..runtime.broadcast import Follower
 from ..runtime.context import WorkerContext
@@ -15,12 +16,14 @@ from ..runtime.options import WorkerOptions
 from ..runtime.web import serve
 from ..runtime.worker import Worker
 from ..serializers.inputs.reader import Decoding
+from ..settings import shared_variables
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from .devices import devices_app
 from .iusds import iusds_app
 from .metrics import CONTENT_TYPE, Metrics
 from .router import router_app
+from .settings import LiveOptions
 from .trainer import trainer_app
 
 
@@ -34,11 +37,13 @@ async def run_roles(
 ) -> None:
     counters = Counters()
     worker, model_cache = Worker(connection, deployment, settings, counters), ModelCache(counters)
-    metrics = Metrics(counters, lambda: [*worker.gauges(), *model_cache.gauges()])
+    live = LiveOptions(options)
+    metrics = Metrics(counters, lambda: [*worker.gauges(), *model_cache.gauges(), *live.gauges()])
     await serve(settings, metrics.render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
     folders = {role: claim_folder(settings.data_dir / deployment.name, role) for role in roles}
 
     async def build(context: WorkerContext) -> list[App]:
+        await Agreement(context, shared_variables(*options.groups, deployment), live.use).reach()
         # Before any group is joined: a member that stopped to compile would be taken for dead.
         await asyncio.to_thread(compile_kernels, options)
         apps = []
@@ -46,7 +51,7 @@ async def run_roles(
             models = Follower(context, "models", model_cache.receive)
             await models.start()
             apps.append(router_app(context, options, folder, decoding))
-            apps.append(devices_app(context, options, folder, model_cache, models))
+            apps.append(devices_app(context, live, folder, model_cache, models))
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):

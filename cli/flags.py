@@ -3,6 +3,7 @@
 import argparse
 import inspect
 import os
+from collections.abc import Mapping
 from typing import TypeVar
 
 from ..settings import Settings
@@ -21,6 +22,8 @@ def add_settings(parser: argparse.ArgumentParser, *groups: type[Settings]) -> No
             section.add_argument(setting.flag, dest=setting.variable, metavar=metavar, help=about.replace("%", "%%"))
 
 
-def read_settings(args: argparse.Namespace, group: type[S]) -> S:
+def read_settings(args: argparse.Namespace, group: type[S], defaults: Mapping[str, str] = {}) -> S:
+    """`defaults` stand for the variables that are not set."""
     flags = {name: text for name, text in vars(args).items() if name.startswith("COLLSTREAM_") and text is not None}
-    return group.from_environment(os.environ | flags)
+    given = {name: text for name, text in (os.environ | flags).items() if text}
+    return group.from_environment({**defaults, **given})

@@ -19,6 +19,7 @@ COMMANDS = {
     "balance": "under-sample a table with IUSDS",
     "inspect": "show why a device answers as it does, or list the fleet",
     "doctor": "sample your topics, and show what would happen",
+    "settings": "show a deployment's settings, or change them while it runs",
     "reset": "delete a stopped deployment's topics, groups and state",
 }
 

@@ -27,6 +27,7 @@ class Tasks:
 
     def __init__(self) -> None:
         self.failure: asyncio.Future[BaseException] = asyncio.get_running_loop().create_future()
+        self.stopping = False  # A signal has come.
         self._running: set[asyncio.Task[None]] = set()
 
     def fail(self, error: BaseException) -> None:

@@ -53,6 +53,7 @@ class Worker:
         starting = tasks.spawn(self._start(build, tasks))
         await asyncio.wait([tasks.failure, asyncio.create_task(signalled.wait())], return_when=asyncio.FIRST_COMPLETED)
         starting.cancel()
+        tasks.stopping = True
         if not tasks.failure.done():
             log.info("Stopping")
             await asyncio.gather(*(app.finish() for app in self._apps))

@@ -15,6 +15,7 @@ LABEL = Format("a waiting label", b"CSwl", 1)
 SPAN = Format("an open span", b"CSws", 1)
 MARKS = Format("the labels of a block of records", b"CSwm", 1)
 JOIN = Format("the join's state", b"CSwj", 1)
+DEFERRED = Format("a label that waits for learning to resume", b"CSwd", 1)
 
 
 class Origin(NamedTuple):
@@ -69,6 +70,13 @@ class Mark:
     carried: str | None = None  # The label in the record's own message, which a repeat of that message brings again.
     windowed: bool = True  # Whether it enters the device's window.
     learned: int = 0  # Its number among the device's labels, from 1. 0 while it is held.
+
+
+class DeferredLabel(NamedTuple):
+    place: int  # Of its record, which may have stopped waiting.
+    mark: Mark
+    previous: Mark | None  # The label that it corrects.
+    body: bytes  # Of its record.
 
 
 class JoinState(NamedTuple):
@@ -155,6 +163,21 @@ class BlockMarks:
 
 _NAMES = [str(at) for at in range(BLOCK_ENTRIES)]
 _NAME_SET = frozenset(_NAMES)
+
+
+def dump_deferred(label: DeferredLabel) -> bytes:
+    """A line of JSON, and then the record."""
+    head = orjson.dumps(label[:3], _mark_fields, orjson.OPT_PASSTHROUGH_DATACLASS)
+    return DEFERRED.seal(b"".join((head, b"\n", label.body)))
+
+
+def load_deferred(data: bytes) -> DeferredLabel:
+    line, _, body = DEFERRED.open(data).partition(b"\n")
+    place, mark, previous = _checked(DEFERRED, _parsed(DEFERRED, line), [_NUMBER, {list}, {list, type(None)}])
+    if not 0 <= place < 2**62:
+        raise CorruptError(f"{DEFERRED.name} is corrupt: its place is out of range")
+    previous = None if previous is None else Mark(*_checked(DEFERRED, previous, _MARK_TYPES))
+    return DeferredLabel(place, Mark(*_checked(DEFERRED, mark, _MARK_TYPES)), previous, body)
 
 
 def dump_join(state: JoinState) -> bytes:

@@ -98,6 +98,7 @@ TOPICS = {
     "training": Topic(7),
     # Every starting worker reads all of it, and every checkpoint outdates most of it.
     "models": Topic(None, wishes={"segment.ms": "60000"}),
+    "settings": Topic(None, large=False),
     "devices-state": Topic(None, sharded=True),
     "devices-waiting": Topic(None, sharded=True),
     "iusds-state": Topic(None),

@@ -15,10 +15,12 @@ AGENTS = ("router", *ROLES)  # Each is a consumer group. The router runs with th
 class Deployment(Settings):
     """Deployment."""
 
-    name: str = setting("collstream", "prefix of every topic and consumer group")
-    partitions: int = setting(8, "shares of the fleet, fixed for a deployment's life", least=1, most=4096)
+    name: str = setting("collstream", "prefix of every topic and consumer group", local=True)
+    partitions: int = setting(
+        8, "shares of the fleet; a snapshot moves it to another count", least=1, most=4096, local=True
+    )
     replication: int = setting(
-        0, "copies of each new topic; 0 is three, or fewer on a smaller cluster", least=0, most=9
+        0, "copies of each new topic; 0 is three, or fewer on a smaller cluster", least=0, most=9, local=True
     )
     record_topics: tuple[str, ...] = setting((), "your own topics of records, which are only read")
     label_topics: tuple[str, ...] = setting((), "your own topics of labels, which are only read")

@@ -17,6 +17,7 @@ from ...topics.admin import Admin
 from ...topics.connection import Connection
 from ...topics.deployment import Deployment
 from ...topics.reader import Reader
+from ...topics.settings import read_stored_settings
 from ..display import note, progress
 from ..flags import add_settings, read_settings
 from ..terminal import plain_console
@@ -34,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     connection, deployment = read_settings(args, Connection), read_settings(args, Deployment)
     topic = deployment.topic("devices-state")
-    state = Admin(connection).describe([topic]).get(topic)
+    state = (admin := Admin(connection)).describe([topic]).get(topic)
 
     def read(kind: str, partitions: list[int]) -> Iterator[Message]:
         with progress(f"Reading {kind}"), Reader(connection, deployment, deployment.topic(kind), partitions) as reader:
@@ -44,7 +45,8 @@ def run(args: argparse.Namespace) -> int:
         note(f"no worker has run as {deployment.name} on this cluster; see --name")
         return 0 if args.device is None else 1
     if args.device is not None:
-        _show_device(args, read, state.partitions)
+        options = read_settings(args, LearningOptions, read_stored_settings(admin, connection, deployment).variables)
+        _show_device(args, options, read, state.partitions)
     elif not (devices := fleet.read_fleet(read("devices-state", list(range(state.partitions))))):
         note(f"{deployment.name} has no devices yet")
     elif args.json:
@@ -55,8 +57,8 @@ def run(args: argparse.Namespace) -> int:
     return 0
 
 
-def _show_device(args: argparse.Namespace, read: Read, partitions: int) -> None:
-    options, name = read_settings(args, LearningOptions), args.device.encode(errors="replace").decode()
+def _show_device(args: argparse.Namespace, options: LearningOptions, read: Read, partitions: int) -> None:
+    name = args.device.encode(errors="replace").decode()
     partition, keys = partition_of(name, partitions), keys_of(name)
     rows = _last_values(read("devices-state", [partition]), keys)
     if keys[0] not in rows:

@@ -172,4 +172,4 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Records arrive, but no label has been learned for a day.
-          action: Check the producer of labels, and that their devices and ids match the records'. Try collstream doctor.
+          action: Check that learning is not paused, the producer of labels, and that their devices and ids match the records'. Try collstream doctor.

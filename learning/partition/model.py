@@ -126,6 +126,11 @@ class PartitionModel:
         if shared is not before.shared or not same_classes:
             self._arrange(shared, new_fleet=shared.fleet is not before.shared.fleet)
 
+    def decide_by(self, options: LearningOptions) -> None:
+        """Take options that differ only in the objective and the thresholds."""
+        self.options = options
+        self._arrange(self.borrowing.shared, new_fleet=False)
+
     def _arrange(self, shared: SharedModels, new_fleet: bool) -> None:
         """Size the event loop's arrays for the present models and classes."""
         options, window, exact = self.options, self.options.window, self.options.exact_labels

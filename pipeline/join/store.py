@@ -13,6 +13,7 @@ from ..options import Options
 from ..stages.dead_letters import DeadLetters
 from ..stages.protocol import Counters, KeyValueStore
 from .buffer import JoinBuffer
+from .deferred import Deferred
 from .index import NEVER_MS, Places
 from .keys import name_hashes, with_digests
 from .labelling import LabelChange, Labelling
@@ -20,7 +21,8 @@ from .marks import Marks
 from .matching import Found
 from .spans import Spans
 
-_RECORDS, _EARLY, _AHEAD, _MARKS, _SPANS, _STATE = b"R", b"E", b"A", b"M", b"S", b"J"
+# Every key of the table starts with one of these.
+PREFIXES = _RECORDS, _EARLY, _AHEAD, _DEFERRED, _MARKS, _SPANS, _STATE = b"R", b"E", b"A", b"D", b"M", b"S", b"J"
 # A label that is further ahead of another source than this is from a backlog, and waits for that source to catch up.
 _AHEAD_MS = 60_000
 
@@ -47,10 +49,11 @@ class JoinStore:
         self._labels_are_final, self._done = options.labels_are_final, list[int]()
         self.marks = Marks(table, _MARKS)
         self.labelling = Labelling(self.marks, options.learning.exact_labels, held_from, counters)
+        self.deferred = Deferred(table, _DEFERRED, self.records, self.labelling)
 
     @property
     def buffers(self) -> tuple[JoinBuffer, ...]:
-        return self.records, self.early, self.ahead
+        return self.records, self.early, self.ahead, self.deferred.buffer
 
     @property
     def slack_ms(self) -> int:
@@ -113,6 +116,8 @@ class JoinStore:
         while excess := self.excess(self.early):
             refusal = RefusedError("waiting", "too many labels wait: the limit is COLLSTREAM_MOST_WAITING")
             self._refuse(origins_of(self.early.pop_due(NEVER_MS - 1, excess)), refusal)
+        while excess := self.excess(self.deferred.buffer):
+            self._counters["waiting_dropped_total",] += len(self.deferred.buffer.thin(excess))
         for buffer in self.buffers:
             buffer.seal()
 

@@ -70,7 +70,7 @@ class Timers:
         places, work = store.records.scrub(count)
         for place in places.tolist():
             store.marks.pop(place)
-        return work or store.early.scrub(count)[1] or store.ahead.scrub(count)[1]
+        return work or sum(buffer.scrub(count)[1] for buffer in store.buffers if buffer is not store.records)
 
     def _end_waits(self, now_ms: int, count: int) -> int:
         store = self._store

@@ -23,6 +23,7 @@ from ..devices.rows import PARTITION_MODEL_KEY
 from ..devices.sampler import Sampler
 from ..devices.sensors import Sensors
 from ..join.join import Join
+from ..join.labelling import LabelChange
 from ..join.store import JoinStore
 from ..join.timers import Timers
 from ..join.upgrade import Upgrade
@@ -74,6 +75,13 @@ class DevicesStage:
         self.behind = True  # Whether the join has work left that needs no input.
         self.upgrading = self._upgrade.unfinished
 
+    def use(self, options: Options) -> None:
+        """Follow these from the next message on. They may differ from the last only in what is CHANGEABLE."""
+        if options is not self._options:
+            self._options = options
+            self._model.decide_by(options.learning)
+            self.alarms.use(options.alarms)
+
     def process(self, values: Sequence[bytes]) -> list[Output]:
         while self.upgrading:
             self._upgrade.step()
@@ -98,10 +106,12 @@ class DevicesStage:
                 self._read(packet)
                 count += len(packet.offsets)
         self._run_batch()
-        self.behind = not self._timers.advance(
-            self._watermark.now_ms, _STEP_RECORDS + _STEP_RECORDS_PER_MESSAGE * count
-        )
+        budget = _STEP_RECORDS + _STEP_RECORDS_PER_MESSAGE * count
+        self.behind = not self._timers.advance(self._watermark.now_ms, budget)
         self._run_batch()
+        if self._options.join.learn and (deferred := self._store.deferred):
+            self._run_batch(deferred.take(2 * budget))  # More than one call can add.
+            self.behind |= bool(deferred)
         if queries:
             self._outputs += self._queries.answer(queries)
         outputs, self._outputs = self._outputs + self._letters.drain(), []
@@ -128,17 +138,19 @@ class DevicesStage:
         if self._trace and packet.offsets:
             self._trace.reading = max(self._trace.reading, packet.offsets[-1])
 
-    def _run_batch(self) -> None:
-        """Answer the records that have been read, and learn what the join has to teach."""
+    def _run_batch(self, resumed: Sequence[LabelChange] = ()) -> None:
+        """Answer the records that have been read, and learn what the join has to teach, or what it had deferred."""
         join, store = self._join, self._store
-        if not (self._intake or store.has_changes or join.verdicts):
+        if not (self._intake or store.has_changes or join.verdicts or resumed):
             return
         arrivals = self._intake.take()
         hashes, repeats = join.identify(arrivals)
         if arrivals.partial:
             self._sensors.complete(arrivals, repeats)
         places = join.add(arrivals, hashes, repeats)
-        changes, answered = store.take_changes(), None
+        changes, later, answered = [*resumed, *store.take_changes()], [], None
+        if not resumed and (store.deferred or not self._options.join.learn):  # None may overtake what it corrects.
+            changes, later = [], changes
         if arrivals.records or changes:
             self._model.use(self._model_cache.shared)
             self.alarms.prepare()
@@ -153,6 +165,7 @@ class DevicesStage:
                 likeliest = likeliest[fresh]
             store.records.fill(places, predicted, served, likeliest)
             self._outputs += [output] * bool(output.values)
+        store.deferred.add(later)
         if join.verdicts is not None:
             self.alarms.run(answered, join.verdicts)
             join.verdicts = []
@@ -193,6 +206,7 @@ class DevicesStage:
         yield ("cached_devices",), len(self._devices)
         yield ("waiting_records",), len(store.records)
         yield ("waiting_labels",), len(store.early) + len(store.ahead) + len(store.spans)
+        yield ("deferred_labels",), len(store.deferred)
         yield ("memory_bytes", "devices"), self._devices.nbytes
         yield ("memory_bytes", "waiting"), store.spans.nbytes + sum(buffer.nbytes for buffer in store.buffers)
         if now_ms := self._watermark.now_ms:

@@ -16,7 +16,16 @@ class Output(NamedTuple):
     """Messages for one of the deployment's topics. Without a partition, each goes where Java would put its key."""
 
     topic: Literal[
-        "by-device", "predictions", "alarms", "open-alarms", "dead-letters", "examples", "training", "models", "replies"
+        "by-device",
+        "predictions",
+        "alarms",
+        "open-alarms",
+        "dead-letters",
+        "examples",
+        "training",
+        "models",
+        "replies",
+        "settings",
     ]
     keys: Sequence[bytes | None]
     values: Sequence[bytes | None]

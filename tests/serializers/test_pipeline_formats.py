@@ -10,7 +10,7 @@ import pytest
 from collstream.errors import CorruptError, NewerVersionError
 from collstream.learning.features.columns import encode
 from collstream.pipeline.join.keys import content_digests, name_hashes, with_digests
-from collstream.serializers import activity, alarms, labels, packets, progress, queries, waiting
+from collstream.serializers import activity, alarms, labels, packets, progress, queries, settings, waiting
 from collstream.serializers.frames import Format
 from collstream.serializers.migrations.waiting import _read_label, read_old_segment
 
@@ -51,6 +51,8 @@ FORMATS = {
     "label": (LABEL, labels.dump_label, labels.load_label),
     "span": (labels.Span(LABEL, 3, 40, 2), labels.dump_span, lambda data: labels.load_span(data, LABEL)),
     "marks": (MARK, dump_mark, lambda data: labels.BlockMarks(data).get(31)),
+    "deferred": (labels.DeferredLabel(40, MARK, None, b"{}\n"), labels.dump_deferred, labels.load_deferred),
+    "settings": ({"COLLSTREAM_ALARM_ON": "风扇"}, settings.dump_variables, settings.load_variables),
     "join": (labels.JoinState(4, 5, True, 0), labels.dump_join, labels.load_join),
     "progress": (
         ([SOURCE.name], {SOURCE.name: progress.Position(5, 8, 9)}),

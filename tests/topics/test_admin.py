@@ -21,9 +21,8 @@ def test_workers_that_start_together_agree_on_the_topics(site):
         site.topic(kind): 2 if kind in sharded else 1 for kind in TOPICS
     }
     compacted = {name for name, configs in first.configs.items() if configs["cleanup.policy"] == "compact"}
-    assert compacted == set(
-        map(site.topic, ["models", "open-alarms", "devices-state", "devices-waiting", "iusds-state", "trainer-state"])
-    )
+    kinds = "models", "settings", "open-alarms", "devices-state", "devices-waiting", "iusds-state", "trainer-state"
+    assert compacted == set(map(site.topic, kinds))
     assert len({topic.id for topic in first.topics.values()}) == len(TOPICS)
 
 
@@ -36,7 +35,7 @@ def test_the_models_topic_has_short_segments_unless_the_cluster_refuses_them(sit
 def test_internal_topics_take_large_messages(site):
     site.ensure_topics()
     value = os.urandom(MAX_MESSAGE_BYTES - 1000)
-    for kind in TOPICS.keys() - {"records", "predictions", "alarms", "open-alarms"}:
+    for kind in TOPICS.keys() - {"records", "predictions", "alarms", "open-alarms", "settings"}:
         site.send([("key", value)], kind)
         assert [message.value() == value for message in site.read(kind)] == [True]
 
