@@ -35,7 +35,7 @@ def scored(span: str, by: str, labels: str = "") -> str:
 def right(span: str, by: str = "") -> str:
     """From the counters: a mean of the workers' own gauges would weigh a quiet worker like a busy one."""
     hits = scored(span, by, 'outcome="right"')
-    return f"clamp({hits} / ({scored(span, by)} > 0), 0, 1)"
+    return f"(clamp({hits} / ({scored(span, by)} > 0), 0, 1))"
 
 
 def shares(name: str, by: str, labels: str = "") -> str:
