@@ -3,6 +3,8 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3
 	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
 VENV = $(or $(PYTHON),$(error collstream needs Python 3.11 or later; install it, or set PYTHON)) -m venv
 BIN := .venv/bin
+# Tests on Kafka mostly wait, so two files run at a time.
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := -m pip install --disable-pip-version-check --quiet
 
 .PHONY: help demo test test-deploy test-faults lint fuzz bench generate
@@ -15,10 +17,10 @@ demo: .venv/.installed ## watch a fleet learn, on real Kafka
 	$(BIN)/collstream up --demo $(ARGS)
 
 test: .venv/.installed-dev ## the tests, some of them on real Kafka
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
 
 test-deploy: .venv/.installed-dev ## installs, compose, alerts and dashboard; needs docker-compose and Prometheus
-	$(BIN)/pytest -m deploy $(ARGS)
+	$(PYTEST) -m deploy $(ARGS)
 
 test-faults: .venv/.installed-dev ## long runs that hurt workers and brokers
 	$(BIN)/pytest -m faults $(ARGS)

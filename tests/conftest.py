@@ -1,7 +1,14 @@
 import pytest
 
 from collstream.cli.local.broker import Broker, free_port, single_node
+from collstream.pipeline.backtest.warm_up import compile_kernels
 from support.kafka import Site, running
+
+
+@pytest.hookimpl(optionalhook=True)
+def pytest_xdist_setupnodes():
+    """Fill the kernels' cache first, or every process would compile them."""
+    compile_kernels()
 
 
 @pytest.fixture(scope="session")
