@@ -56,7 +56,7 @@ class AlarmIndex:
         self._execute("BEGIN")
         for key, value in messages:
             with contextlib.suppress(AttributeError, KeyError, TypeError, ValueError, sqlite3.ProgrammingError):
-                if kind == "verdicts":
+                if kind == "alarm-verdicts":
                     self._add_verdict(value or b"")
                 elif value is not None:
                     self._add_alarm(kind == "open-alarms", value)

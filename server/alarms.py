@@ -20,7 +20,7 @@ from .workers import Workers
 
 log = logging.getLogger(__name__)
 # With how many of its last messages each is read at the start. An alarm has two, and every open one is wanted.
-_TOPICS = {"open-alarms": None, "alarms": 2 * MAX_CLOSED_ALARMS, "verdicts": MAX_VERDICTS}
+_TOPICS = {"open-alarms": None, "alarms": 2 * MAX_CLOSED_ALARMS, "alarm-verdicts": MAX_VERDICTS}
 _LOOK_SECONDS, _RETRY_SECONDS = 0.1, 5
 
 
@@ -116,6 +116,6 @@ class Alarms:
         await self._messages.store([Outgoing(alarm["device"], orjson.dumps(label))])
         verdict = {"alarm": alarm["alarm"], "device": alarm["device"]} | verdict
         verdict["time"] = time_text(time.time_ns() // 1_000_000)
-        await self._messages.store([Outgoing(alarm["device"], orjson.dumps(verdict))], "verdicts")
-        (await self.index()).add("verdicts", [(None, orjson.dumps(verdict))])
+        await self._messages.store([Outgoing(alarm["device"], orjson.dumps(verdict))], "alarm-verdicts")
+        (await self.index()).add("alarm-verdicts", [(None, orjson.dumps(verdict))])
         return verdict

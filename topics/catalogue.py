@@ -93,7 +93,7 @@ TOPICS = {
     "dead-letters": Topic(14, any_partitions=True),
     "by-device": Topic(7, sharded=True),
     "replies": Topic(1, wishes={"retention.ms": "600000", "segment.ms": "600000"}),  # To the queries of `serve`.
-    "verdicts": Topic(30),  # What people said of alarms, in the console.
+    "alarm-verdicts": Topic(30),  # What people said of alarms, in the console.
     "examples": Topic(7),
     "training": Topic(7),
     # Every starting worker reads all of it, and every checkpoint outdates most of it.

@@ -33,19 +33,19 @@ def test_pages_of_alarms_that_opened_together_miss_none_while_others_close():
 def test_an_alarm_that_is_opened_again_is_listed_once_and_only_a_confirmation_follows_it():
     index = AlarmIndex()
     index.add("alarms", [message("a"), message("a", "closed")])
-    index.add("verdicts", [verdict("a", "dismissed")])
+    index.add("alarm-verdicts", [verdict("a", "dismissed")])
     assert listed(index, "closed") == [("a", "dismissed")]
     for kind in "alarms", "open-alarms":
         index.add(kind, [message("a~2")])
     assert (listed(index, "open"), listed(index, "closed")) == ([("a~2", None)], [])
-    index.add("verdicts", [verdict("a", "confirmed")])
+    index.add("alarm-verdicts", [verdict("a", "confirmed")])
     assert listed(index, "open") == [("a~2", "confirmed")] and index.find("a")["alarm"] == "a~2"
 
 
 def test_only_the_latest_closed_alarms_are_kept_and_strange_messages_are_passed_over(monkeypatch):
     monkeypatch.setattr(alarm_index, "MAX_CLOSED_ALARMS", 2)
     index, odd = AlarmIndex(), orjson.dumps({"alarm": "x", "state": "closed", "device": [], "time": TIME})
-    for kind in "alarms", "open-alarms", "verdicts":
+    for kind in "alarms", "open-alarms", "alarm-verdicts":
         index.add(kind, [(b"\xff", None), (None, b"[]"), (None, b"{"), (None, b'{"alarm": 1}'), (None, odd)])
     index.add("alarms", [message(name, "closed") for name in "abc"])
     assert (listed(index, "open"), listed(index, "closed")) == ([], [("c", None), ("b", None)])
