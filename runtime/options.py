@@ -1,9 +1,13 @@
 """A worker's own settings."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..settings import Settings, setting
+
+# Path.expanduser would raise for a user id that has no home.
+_DATA_DIR = Path("/", os.path.expanduser("~/.local/share/collstream"))  # noqa: PTH111
 
 
 @dataclass(frozen=True)
@@ -11,7 +15,7 @@ class WorkerOptions(Settings):
     """The worker."""
 
     data_dir: Path = setting(  # noqa: RUF009
-        Path("~/.local/share/collstream").expanduser(), "where local copies of the state are kept; workers may share it"
+        _DATA_DIR, "where local copies of the state are kept; workers may share it"
     )
     checkpoint_seconds: float = setting(5.0, "how often state, chunks and models are committed", least=0.1, most=600)
     session_seconds: float = setting(30.0, "how long a dead worker's partitions wait for it", least=6, most=1800)

@@ -1,54 +1,28 @@
 """The decorators of compiled kernels, and the few intrinsics that kernels call.
 
-Import a kernel from its own module: `_digest` does not follow re-exports, so the cache would serve stale callees.
+Import a kernel from its own module: `cache._digest` does not follow re-exports, so the cache would serve stale callees.
 """
 
-import functools
-import hashlib
-import os
-import re
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import config
 from numba.cpython.unsafe.numbers import trailing_zeros
 
+from .cache import KernelCache
+
 F = TypeVar("F", bound=Callable[..., Any])
-_RELATIVE_IMPORT = re.compile(r"^from (\.+)([\w.]*) import \(?([\w, ]*)", re.MULTILINE)
-_USER_CACHE = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache").expanduser()
-_CACHE = Path(os.environ.get("NUMBA_CACHE_DIR") or _USER_CACHE / "collstream" / "kernels")
-_OPTIONS: dict[str, Any] = {"cache": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-
-
-@functools.cache
-def _digest(source: Path) -> str:
-    """A hash of a module and of all of ours that it imports, which names its cache.
-
-    numba watches only a kernel's own file, so after an upgrade it would keep running the old code of its callees.
-    """
-    text = source.read_text(encoding="utf-8")
-    digest = hashlib.sha256(text.encode())
-    for dots, module, names in _RELATIVE_IMPORT.findall(text):
-        base = source.parents[len(dots) - 1].joinpath(*module.split("."))
-        for path in [base / name.strip() for name in names.split(",")] if base.is_dir() else [base]:
-            if path.with_suffix(".py").is_file():
-                digest.update(_digest(path.with_suffix(".py")).encode())
-    return digest.hexdigest()[:16]
+_OPTIONS: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 
 
 def compiled(**options: Any) -> Callable[[F], F]:
     """A decorator that compiles on first use and caches on disk. A kernel releases the GIL and checks no bounds."""
 
     def decorate(function: F) -> F:
-        settings: Any = config
-        before, settings.CACHE_DIR = settings.CACHE_DIR, str(_CACHE / _digest(Path(function.__code__.co_filename)))
-        try:
-            return cast(F, numba.njit(**_OPTIONS, **options)(function))
-        finally:
-            settings.CACHE_DIR = before
+        dispatcher: Any = numba.njit(**_OPTIONS, **options)(function)
+        dispatcher._cache = KernelCache(function)
+        return cast(F, dispatcher)
 
     return decorate
 
