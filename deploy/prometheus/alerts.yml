@@ -2,8 +2,9 @@
 groups:
   - name: collstream
     rules:
+      # The demo and a trial are stopped on purpose. Where DNS then answers with an error, their targets stay.
       - alert: WorkerDown
-        expr: up{job=~"collstream.*"} == 0
+        expr: up{job=~"collstream.*", job!~"collstream-(demo|trial)"} == 0
         for: 5m
         labels: {severity: critical}
         annotations:

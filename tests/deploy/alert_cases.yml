@@ -16,6 +16,14 @@ tests:
           - {labels: '{alertname="WorkerDown"}', value: 1}
           - {labels: '{alertname="WorkerStalled"}', value: 1}
 
+  - name: not a demo or a trial that was stopped, and whose targets stay
+    interval: 1m
+    input_series:
+      - {series: 'up{job="collstream-demo", instance="1"}', values: 1 0x10}
+      - {series: 'up{job="collstream-trial", instance="2"}', values: 1 0x10}
+    promql_expr_test:
+      - {expr: 'ALERTS{alertname="WorkerDown"}', eval_time: 10m}
+
   - name: a worker that keeps restarting, but not one that was upgraded
     interval: 1m
     input_series:
