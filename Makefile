@@ -1,13 +1,17 @@
-# Each target does its own set-up. The first Python 3.11+ on the path is used, unless PYTHON names another.
+# Each target does its own set-up. It uses the first Python on the path for which every dependency has a wheel, unless
+# PYTHON names another.
+HAS_WHEELS := import sys; sys.exit(not "3.11" <= "%d.%02d" % sys.version_info[:2] <= "3.14" \
+	or sys.implementation.name != "cpython" or "t" in sys.abiflags)
 PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3.14; do \
-	$$python -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null && echo $$python && break; done)
-VENV = $(or $(PYTHON),$(error collstream needs Python 3.11 or later; install it, or set PYTHON)) -m venv
+	$$python -c '$(HAS_WHEELS)' 2>/dev/null && echo $$python && break; done)
+VENV = $(or $(PYTHON),$(error collstream needs Python 3.11 to 3.14; install one, or set PYTHON)) -m venv
+IMAGE_PYTHON := python$(shell sed -n 's/^FROM python:\([0-9]*\.[0-9]*\).* AS build/\1/p' deploy/Dockerfile)
 BIN := .venv/bin
 # Tests on Kafka mostly wait, so two files run at a time.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 INSTALL := -m pip install --disable-pip-version-check --quiet
 
-.PHONY: help demo test test-deploy test-faults lint fuzz bench generate
+.PHONY: help demo test test-deploy test-faults lint fuzz bench generate pins
 .DELETE_ON_ERROR:
 
 help:
@@ -19,7 +23,7 @@ demo: .venv/.installed ## watch a fleet learn, on real Kafka
 test: .venv/.installed-dev ## the tests, some of them on real Kafka
 	$(PYTEST) $(ARGS)
 
-test-deploy: .venv/.installed-dev ## installs, compose, alerts and dashboard; needs docker-compose and Prometheus
+test-deploy: .venv/.installed-dev ## installs, compose, alerts and dashboard; needs docker-compose, Prometheus and the image's Python
 	$(PYTEST) -m deploy $(ARGS)
 
 test-faults: .venv/.installed-dev ## long runs that hurt workers and brokers
@@ -41,6 +45,12 @@ bench: .venv/.installed build/peers/.installed ## speed, beside other stream sta
 generate: .venv/.installed-dev ## rewrite the dashboard, and the tables of settings and metrics
 	$(BIN)/python deploy/grafana/dashboard.py
 	$(BIN)/python docs/tables.py
+
+pins: ## move the image to the newest versions of the dependencies; needs the image's Python
+	$(IMAGE_PYTHON) -m venv --clear build/pins
+	build/pins/bin/python $(INSTALL) --editable .
+	(echo '# The versions in the image. `make pins` writes this.'; build/pins/bin/pip freeze --exclude-editable) \
+		>deploy/constraints.txt
 
 .venv/.installed: pyproject.toml
 	$(VENV) .venv

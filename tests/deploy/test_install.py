@@ -1,4 +1,4 @@
-"""A plain install, with no extras and outside the checkout."""
+"""A plain install as the image has it: on its Python, with its pinned versions, and outside the checkout."""
 
 import fnmatch
 import re
@@ -12,11 +12,12 @@ import pytest
 
 from collstream.cli.local.broker import free_port
 from collstream.cli.local.child import Child
-from support.compose import ROOT
+from support.compose import ROOT, tool
 from support.kafka import environment, wait_for
 
 pytestmark = pytest.mark.deploy
 NOT_SOURCE = {".ci", "benchmarks", "deploy", "docs", "tests"}
+DOCKERFILE, PINS = (ROOT / "deploy/Dockerfile").read_text(), ROOT / "deploy/constraints.txt"
 
 
 def run(*command, **options):
@@ -63,9 +64,10 @@ def test_the_images_build_is_given_all_of_the_package_and_no_secret(files, wheel
     patterns = (ROOT / ".dockerignore").read_text().split()
 
     def given(path):
-        return not any(fnmatch.fnmatch(path.parts[0], pattern) for pattern in patterns)
+        return f"!{path}" in patterns or not any(fnmatch.fnmatch(path.parts[0], pattern) for pattern in patterns)
 
     assert contents(build_wheel(filter(given, files), tmp_path)) == contents(wheel)
+    assert given(PINS.relative_to(ROOT))
     assert not any(map(given, [Path(".env"), Path("secrets/key.pem")]))
 
 
@@ -75,7 +77,8 @@ class Install:
     def __init__(self, folder):
         self.folder, self.bin, self.kernels = folder, folder / "venv/bin", folder / "kernels"
         self.variables = environment() | {"NUMBA_CACHE_DIR": str(self.kernels), "PYTHONPATH": ""}
-        run(sys.executable, "-m", "venv", folder / "venv")
+        [version] = set(re.findall(r"^FROM python:(\d+\.\d+)", DOCKERFILE, re.MULTILINE))
+        run(Path(tool(f"python{version}")).resolve(), "-m", "venv", folder / "venv")
 
     def python(self, *arguments):
         return run(self.bin / "python", *arguments, cwd=self.folder, env=self.variables)
@@ -101,8 +104,10 @@ def git_url(files, tmp_path):
 @pytest.mark.parametrize("source", ["wheel", "git_url"])
 def test_it_runs_the_demo_on_the_kernels_that_the_image_compiles(install, source, request, tmp_path, monkeypatch):
     install.python("-m", "pip", "uninstall", "--yes", "collstream")
-    install.python("-m", "pip", "install", request.getfixturevalue(source))
-    [last_step] = re.findall(r'^RUN python -c "(.+)"$', (ROOT / "deploy/Dockerfile").read_text(), re.MULTILINE)
+    install.python("-m", "pip", "install", "--constraint", PINS, request.getfixturevalue(source))
+    installed = install.python("-m", "pip", "freeze", "--exclude", "collstream").splitlines()
+    assert set(installed) - set(PINS.read_text().splitlines()) == set(), "these are not pinned: run `make pins`"
+    [last_step] = re.findall(r'^RUN python -c "(.+)"$', DOCKERFILE, re.MULTILINE)
     install.python("-c", last_step)
     compiled = install.compiled()
     assert compiled
