@@ -15,7 +15,7 @@ class Metric(NamedTuple):
 
 
 _AGENTS = ("devices", "iusds", "trainer")
-_KINDS = ("fleet", "forest", "peer")
+_KINDS = ("fleet", "forest", "boost", "extra", "anomaly", "peer")
 _REFUSALS = (
     *("json", "size", "nesting", "shape", "device", "id", "label", "time", "features", "words"),
     *("classes", "span", "no_record", "waiting", "packet", "batch"),

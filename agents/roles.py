@@ -55,7 +55,7 @@ async def run_roles(
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):
-            apps.append(trainer_app(context, folder))
+            apps.append(trainer_app(context, options.learning, folder))
         return apps
 
     await worker.run(build)

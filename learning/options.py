@@ -21,6 +21,7 @@ class LearningOptions(Settings):
         (), "answer a class from this probability up, and not below it, as in fault=0.2; overrides the objective"
     )
     exact_labels: bool = setting(False, "keep classes apart that differ only in letter case")
+    history: bool = setting(True, "give each record features from its device's past, such as change and trend")
     pool: tuple[str, ...] = setting(
         ("own", "fleet", "peer"), "the models that a device may use", choices=("own", "fleet", "peer", *model_names())
     )

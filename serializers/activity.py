@@ -7,9 +7,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..errors import CorruptError
-from .frames import Format
+from .revised import RevisedFormat
 
-ACTIVITY = Format("a device's activity", b"CSac", 1)
+ACTIVITY = RevisedFormat("a device's activity", b"CSac", 2)
 RECENT_LABELS = 63
 COUNTERS = np.dtype([("records", "<i8"), ("labels", "<i8"), ("seen_ms", "<i8"), ("recent", "<u8")])
 _COUNTERS = struct.Struct("<3qQ")

@@ -9,11 +9,11 @@ from ..errors import CorruptError, RefusedError
 from ..learning.features.columns import encode
 from ..learning.iusds.chunker import Chunker, ChunkRow
 from .chunks import are_class_counts, are_retractions, is_count
-from .frames import Format
 from .revised import RevisedFormat
+from .training_set import read_sample, sample_arrays
 
 HEAD = RevisedFormat("the chunker's state", b"CSCH", 2)
-RECORDS = Format("a run of the chunker's records", b"CSCR", 1, compressed=True, most_bytes=8 << 20)
+RECORDS = RevisedFormat("a run of the chunker's records", b"CSCR", 2, compressed=True, most_bytes=8 << 20)
 
 
 def dump_head(chunker: Chunker) -> bytes:
@@ -22,9 +22,12 @@ def dump_head(chunker: Chunker) -> bytes:
 
 
 def dump_records(records: Sequence[ChunkRow]) -> bytes:
-    serials, labels, features, sizes = zip(*records, strict=True)
+    serials, labels, features, sizes, weights, derived = zip(*records, strict=True)
     return RECORDS.pack(
-        {"labels": labels, "features": features}, serials=np.array(serials, np.int64), sizes=np.array(sizes, np.int32)
+        {"labels": labels, "features": features},
+        serials=np.array(serials, np.int64),
+        sizes=np.array(sizes, np.int32),
+        **sample_arrays(weights, derived),
     )
 
 
@@ -54,4 +57,5 @@ def _load_records(data: bytes) -> list[ChunkRow]:
         encode(features)
     except RefusedError as error:
         raise CorruptError(f"{RECORDS.name} is corrupt: {error}") from None
-    return list(map(ChunkRow, serials.tolist(), labels, features, sizes.tolist()))
+    weights, derived = read_sample(frame, len(labels))
+    return list(map(ChunkRow, serials.tolist(), labels, features, sizes.tolist(), weights.tolist(), derived))

@@ -1,5 +1,6 @@
 """Devices' state, and what the devices of a partition have in common."""
 
+import operator
 import struct
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..learning.ensemble.decision import RECENT_BYTES, RECENT_CLASS, RECENT_FIEL
 from ..learning.fleet.classes import Classes
 from ..learning.fleet.peer_candidates import MAX_PUBLISHED_PEERS, PeerCandidate
 from ..learning.fleet.snapshots import PeerModel, SharedModels
+from ..learning.history.state import is_valid_history
 from ..learning.options import LearningOptions
 from ..learning.partition.model import EXTRA_LOSS_ROWS, PartitionModel, PartitionState
 from .classes import read_register, register_arrays, register_fields
@@ -46,9 +48,9 @@ def dump_learned(partition_model: PartitionModel, slot: int) -> bytes:
 
 
 def dump_recent(partition_model: PartitionModel, slots: NDArray[np.int32]) -> list[bytes]:
-    """What predicting changes in each device, and the generation of its classes; without one, that is 0.
+    """What predicting changes in each device: its last prediction, the generation of those classes, and its history.
 
-    It has no envelope, since it travels inside a device's activity.
+    It has no envelope, since it travels inside a device's activity. Without a generation, that is 0.
     """
     arena = partition_model.arena
     generation = arena.template.generation.to_bytes(_GENERATION_BYTES, "little")
@@ -57,7 +59,8 @@ def dump_recent(partition_model: PartitionModel, slots: NDArray[np.int32]) -> li
         arena.arrays.recents[slots].reshape(-1, RECENT_BYTES),
         [*generation],
     )
-    return rows.view(f"V{rows.shape[1]}").ravel().tolist()
+    histories = map(partition_model.histories.block, slots.tolist())
+    return list(map(operator.add, rows.view(f"V{rows.shape[1]}").ravel().tolist(), histories))
 
 
 def load_device(
@@ -79,10 +82,19 @@ def load_device(
         is_valid_state(np.frombuffer(block, np.uint8), classes) and generation_of(block) <= source.generation
     ):
         raise CorruptError(f"{LEARNED.name} is corrupt: its parts do not match")
-    previous, generation = (recent or b"")[:RECENT_BYTES], int.from_bytes((recent or b"")[RECENT_BYTES:], "little")
+    recent, end = recent or b"", RECENT_BYTES + _GENERATION_BYTES
+    previous, generation, history = (
+        recent[:RECENT_BYTES],
+        int.from_bytes(recent[RECENT_BYTES:end], "little"),
+        recent[end:],
+    )
+    if history and not is_valid_history(history):
+        raise CorruptError("a device's history is corrupt")
     if recent and (len(previous) < RECENT_BYTES or max(previous[RECENT_CLASS::RECENT_FIELDS]) >= max(1, classes)):
         raise CorruptError("a device's last prediction is corrupt")
     slot = arena.open(device)
+    if history and partition_model.options.history:
+        partition_model.histories.restore(slot, history)
     if block:
         arena.restore(slot, block, feature_names, source)
     if recent:

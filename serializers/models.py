@@ -18,6 +18,7 @@ from ..learning.models import softmax as linear
 from ..learning.models.fleet_linear import LINEAR_MODELS, MAX_INPUTS
 from ..learning.models.local import MAX_OWN_CLASSES
 from ..learning.models.prototypes import MAX_CENTROIDS, Centroids
+from .boosting import ANOMALY, BOOSTED, load_anomaly, load_boosted
 from .forest import FOREST, load_forest
 from .frames import Format, Frame
 from .revised import RevisedFormat
@@ -26,7 +27,11 @@ FLEET = RevisedFormat("the fleet's model", b"CSfl", 2)
 PEER = Format("a peer's model", b"CSpe", 1)
 MAX_COUNT = 1e12  # Far above any count that fades, and far below overflow.
 # The reader of each kind of model that has a key of its own on the topic.
-BATCH_MODELS: dict[Format, Callable[[bytes], BatchModel]] = {FOREST: load_forest}
+BATCH_MODELS: dict[Format, Callable[[bytes], BatchModel]] = {
+    FOREST: load_forest,
+    BOOSTED: load_boosted,
+    ANOMALY: load_anomaly,
+}
 
 
 def dump_model(model: FleetSnapshot | PeerModel) -> bytes:

@@ -1,4 +1,4 @@
-"""One device: its models, and its region table as a heat map."""
+"""One device: its models, its history, and its region table as a heat map."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -32,6 +32,16 @@ def report(summary: dict[str, Any], explanation: Explanation, terminal_columns: 
         figures = "-" if score is None else f"{100 * score:.1f}", f"{weight:.0%}", "█" * round(30 * weight)
         table.add_row(str(number), printable(name), *figures)
     yield from ("", table)
+    if explanation.history:
+        table = columns("number", ">last", ">recent", ">usual", ">spread")
+        for feature, *values in explanation.history:
+            table.add_row(printable(feature), *(f"{value:.5g}" for value in values))
+        yield from ("", table)
+    if explanation.importances:
+        table = columns("what the fleet's trees rely on", ">share", "")
+        for feature, _, share in explanation.importances:
+            table.add_row(printable(feature), f"{share:.0%}", "█" * round(30 * share))
+        yield from ("", table)
     if explanation.regions:
         yield "\nEach model's score in each region, out of 100, over the n labelled records there:"
         yield from _heat_map(explanation.regions, [model.weight for model in explanation.models], terminal_columns)

@@ -5,15 +5,16 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils, types
 from numba.extending import lower_builtin, type_callable
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
-from .jit import inline_kernel
+from .arrays import Bytes
+from .jit import as_int64, inline_kernel, kernel_no_alloc
 
 _calloc: Any = types.ExternalFunction("calloc", types.int64(types.int64, types.int64))
 free: Any = types.ExternalFunction("free", types.void(types.int64))
 
 
-def view(memory: Any, offset: int, shape: tuple[int, ...], dtype: type) -> NDArray[Any]:
+def view(memory: Any, offset: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """An array over memory that something else owns: a buffer in Python, and an address in a kernel.
 
     It stands in for numba's `carray`, which kernels without reference counts cannot call.
@@ -55,3 +56,11 @@ def copy(target: int, source: int, size_bytes: int) -> None:
     written, read = view(target, 0, (size_bytes,), np.uint8), view(source, 0, (size_bytes,), np.uint8)
     for at in range(size_bytes):
         written[at] = read[at]
+
+
+@kernel_no_alloc
+def copy_in(block: Bytes) -> int:
+    """Put a block in raw memory, and return its address."""
+    address = allocate(len(block))
+    copy(address, as_int64(block.ctypes.data), len(block))
+    return address

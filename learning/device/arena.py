@@ -7,13 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..compiled.arrays import Bytes, Indices
+from ..compiled.memory import copy_in
 from ..ensemble.decision import RECENT_FIELDS, REMEMBERED_CLASSES
 from ..ensemble.region_table import REGIONS, RegionTable
 from ..features.hashing import NUMBER
 from ..features.keys import kind_of
 from ..features.names import prune_feature_names
 from ..fleet.classes import Classes, device_id
-from .layout import INPUTS_USED, Device, copy_in, copy_out, device_of, release, table_of
+from .layout import INPUTS_USED, Device, copy_out, device_of, release, table_of
 from .refit import Template, generation_of, map_classes, renumber_recents
 
 _SLOT_BYTES, _NAMES_SLACK_BYTES = 48, 2048

@@ -1,5 +1,6 @@
 """Why a device answers as it does."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -7,14 +8,18 @@ import numpy as np
 from ...errors import CorruptError
 from ..ensemble.region_table import RECORDS, REGIONS, WORST_LOSS, RegionTable, places_in
 from ..ensemble.weighting import new_weighing, weigh_pool
-from ..features.hashing import CATEGORY, NUMBER, WORD
+from ..features.hashing import CATEGORY, NUMBER, WORD, name_hash
 from ..features.keys import bin_of, kind_of, unbinned
 from ..features.names import decode_feature_names, name_key
 from ..features.quantiles import Quantiles
 from ..fleet.borrowing import Borrowing
+from ..history.explain import usual_values
+from ..models.boosting.importance import Importance, importances
+from ..models.boosting.model import BoostedTrees
 from ..partition.model import PartitionModel
 from .layout import DRIFT_LEFT, Device
 
+MAX_IMPORTANCES = 10
 _KINDS = {NUMBER: "number", CATEGORY: "category", WORD: "word"}
 
 
@@ -32,12 +37,22 @@ class Region(NamedTuple):
     scores: list[float]  # In the order of `Explanation.models`.
 
 
+class TrackedNumber(NamedTuple):
+    feature: str
+    last: float  # This and the rest as in a `Usual`.
+    recent: float
+    usual: float
+    spread: float
+
+
 class Explanation(NamedTuple):
     device: str
     models: list[ModelScore]
     window: dict[str, int]  # Its records of each class.
     drift: bool
     regions: list[Region]  # By feature, and then by value.
+    history: list[TrackedNumber]
+    importances: list[Importance]  # The greatest of the fleet's trees.
 
 
 def explain(partition_model: PartitionModel, slot: int) -> Explanation:
@@ -69,7 +84,18 @@ def explain(partition_model: PartitionModel, slot: int) -> Explanation:
         {name: count for name, count in zip(partition_model.classes.names, labels, strict=False) if count},
         bool(device.head[DRIFT_LEFT]),
         sorted(regions, key=lambda region: (region.feature, region.kind, region.value * (region.kind != "number"))),
+        _history(partition_model, slot, (field for field, _ in names.values())),
+        importances(partition_model.borrowing.shared.trained.values())[:MAX_IMPORTANCES],
     )
+
+
+def _history(partition_model: PartitionModel, slot: int, fields: Iterable[str]) -> list[TrackedNumber]:
+    """Only labels bring names, so a number is left out until this device or the fleet's trees have learned its name."""
+    trained = partition_model.borrowing.shared.trained.values()
+    shared = (field for model in trained if isinstance(model, BoostedTrees) for field in model.fields)
+    names = {name_hash(field): field for field in (*shared, *fields)}
+    usual = usual_values(partition_model.histories.block(slot))
+    return sorted(TrackedNumber(names[name], *usual[name]) for name in usual.keys() & names.keys())
 
 
 def _models(borrowing: Borrowing, device: Device) -> dict[int, str]:

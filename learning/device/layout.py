@@ -174,14 +174,6 @@ def resized(old: int, regions: int, inputs: int, columns: int) -> int:
     return new
 
 
-@kernel_no_alloc
-def copy_in(block: Bytes) -> int:
-    """Put a block in raw memory, and return its address."""
-    address = allocate(len(block))
-    copy(address, as_int64(block.ctypes.data), len(block))
-    return address
-
-
 def copy_out(address: int) -> bytes:
     return ctypes.string_at(address, size_of(address))
 

@@ -20,3 +20,9 @@ def concatenate(batches: Sequence[HashedBatch]) -> HashedBatch:
         return batches[0]
     starts = np.concatenate([[0], *(np.diff(batch.starts) for batch in batches)]).cumsum()
     return HashedBatch(starts, *map(np.concatenate, zip(*(batch[1:] for batch in batches), strict=True)))
+
+
+def select_entries(batch: HashedBatch, kept: NDArray[np.bool_]) -> HashedBatch:
+    """The same rows, with only some of their entries."""
+    starts = np.concatenate(([0], kept.cumsum()))[batch.starts]
+    return HashedBatch._make([starts, *(column[kept] for column in batch[1:])])

@@ -6,11 +6,12 @@ import numpy as np
 
 from ..compiled.arrays import Floats
 from ..ensemble.pool import UNKNOWN, PoolMembers
-from ..ensemble.stacking import stacked_inputs, untrained
+from ..ensemble.stacking import Levels, stacked_inputs, trust_in_history, untrained
 from ..features.hashing import HashedBatch
 from ..features.quantiles import Sparse
+from ..history.derived import DerivedBatch
 from ..models.fleet_linear import LINEAR_COUNT, LINEAR_MODELS
-from ..models.registry import model_id, pool_models
+from ..models.registry import ANOMALY_MODEL, BOOSTED_MODELS, model_id, pool_models
 from ..options import LearningOptions
 from .classes import Classes, device_id
 from .peers import LOCATION_FIELDS, Peers
@@ -34,7 +35,6 @@ class Borrowing:
         self.names = names = [spec.name for spec in specs]
         self.model_ids = tuple(map(model_id, names))
         self.input_ids = stacked_inputs(self.model_ids)
-        self.stacking_weights = (fleet.stacking if fleet else untrained(self.input_ids)).for_inputs(self.input_ids)
 
         sources = {name: row for row, name in enumerate(LINEAR_MODELS)} if fleet else {}
         self._batch_models: list[tuple[BatchModel, _Columns, _Columns]] = []
@@ -42,6 +42,13 @@ class Borrowing:
             if options.uses(spec.name) and (model := shared.batch_model(spec)) is not None:
                 sources[spec.name] = LINEAR_COUNT + len(self._batch_models)
                 self._batch_models.append((model, *_columns(model.classes, classes)))
+        weights = (fleet.stacking if fleet else untrained(self.input_ids)).by_level(self.input_ids)
+        second_level, trust = (*BOOSTED_MODELS, ANOMALY_MODEL), trust_in_history(self.counts)
+        trusts = np.zeros((len(second_level), self.classes), np.float32)
+        for at, name in enumerate(second_level):
+            if name in sources:
+                trusts[at, self._batch_models[sources[name] - LINEAR_COUNT][1]] = trust
+        self.stacking = Levels(weights, np.array(list(map(names.index, second_level))), trusts)
         self.peer_models = _choose_peers(shared, partition) if options.uses("peer") else []
         self.members = PoolMembers(
             enabled=np.array([options.uses(name) for name in names], np.float32),
@@ -54,7 +61,7 @@ class Borrowing:
             own_last=names.index("own:last"),
         )
 
-    def predict(self, rows: HashedBatch, inputs: Sparse) -> Floats:
+    def predict(self, rows: HashedBatch, inputs: Sparse, derived: DerivedBatch) -> Floats:
         """The shared models' predictions, as [record, source, class]. The fleet's linear models come first."""
         predicted = np.full((rows.size, LINEAR_COUNT + len(self._batch_models), self.classes), UNKNOWN, np.float32)
         if (fleet := self.shared.fleet) and fleet.classes:
@@ -62,7 +69,7 @@ class Borrowing:
             predicted[:, :LINEAR_COUNT, ours] = fleet.predict_linear(inputs)[:, :, theirs]
         for source, (model, ours, theirs) in enumerate(self._batch_models, LINEAR_COUNT):
             if model.classes:
-                predicted[:, source, ours] = model.predict(rows, inputs)[:, theirs]
+                predicted[:, source, ours] = model.predict(rows, inputs, derived)[:, theirs]
         return predicted
 
 

@@ -15,6 +15,7 @@ from ..features.encoding import make_inputs
 from ..features.hashing import Features, HashedBatch
 from ..features.quantiles import NO_QUANTILES, Sparse, make_quantiles, new_samples, rank_rows, sample_rows
 from ..features.vocabulary import rows_of
+from ..iusds.weighted_sample import sample_weights
 from ..models.fleet_linear import (
     DISCRIMINANT,
     FIRST_EXPERT,
@@ -44,6 +45,7 @@ from ..options import LearningOptions
 from .admission import AGREEMENT_NUMBERS, BUCKETS, accept_label, has_changed, rate_limit
 from .classes import MAX_CLASSES, SEVERAL, Classes, device_id
 from .label_log import NOT_LEARNED, LabelLog, Logged
+from .served import split_served
 from .snapshots import FleetSnapshot
 from .training_context import NO_ROW, read_contexts
 
@@ -77,6 +79,8 @@ class Receipt(NamedTuple):
 
     learned: Learned | None = None  # None for a withdrawal, a flood, a lie or an invented class.
     retracted: Learned | None = None
+    weight: float = 0.0  # In the weighted sample; 0 if it is not in it.
+    derived: bytes = b""  # Its derived features, if it is.
 
 
 class _Examples(NamedTuple):
@@ -151,11 +155,16 @@ class FleetLearner:
         if not places:
             return receipts
         first, names, found = self.learned, self.classes.names, list(map(originals.get, places))
-        learned = self._train([examples[place] for place in places], rows, labels[places], buckets[places], found)
-        for serial, place, label, original in zip(itertools.count(first), places, learned.tolist(), found):
+        learned, misses, derived = self._train(
+            [examples[place] for place in places], rows, labels[places], buckets[places], found
+        )
+        weights = sample_weights(self.counts, learned, misses, range(first, self.learned)).tolist()
+        for at, (place, label, original) in enumerate(zip(places, learned.tolist(), found, strict=True)):
             receipts[place] = Receipt(
-                Learned(serial, names[label]) if label != NOT_LEARNED else None,
+                Learned(first + at, names[label]) if label != NOT_LEARNED else None,
                 original and Learned(original.serial, names[original.label]),
+                weights[at],
+                derived[at] if weights[at] else b"",
             )
         return receipts
 
@@ -193,12 +202,13 @@ class FleetLearner:
 
     def _train(
         self, examples: list[Example], rows: HashedBatch, labels: Indices, buckets: Indices, found: list[Logged | None]
-    ) -> Indices:
-        """Returns the class that each example was learned as, or NOT_LEARNED."""
+    ) -> tuple[Indices, Floats, Sequence[bytes]]:
+        """Returns each example's class as learned, or NOT_LEARNED, the stacker's miss, and its derived features."""
         contexts = read_contexts([example.training_context for example in examples])
         corrects = np.array([example.previous is not None for example in examples])
         self.stacker.checkpoints.note(self.learned, self.stacker.weights, int(np.sum(~corrects)))
-        self.stacker.learn(contexts.meta_features, np.where(labels < 0, NO_ROW, contexts.label_rows), self.learned)
+        derived, meta_features = zip(*map(split_served, contexts.served), strict=True)
+        misses = self.stacker.learn(meta_features, np.where(labels < 0, NO_ROW, contexts.label_rows), self.learned)
         if any(found):
             self.stacker.retract([original.serial for original in found if original])
         end = self.learned + len(examples)
@@ -223,7 +233,7 @@ class FleetLearner:
         self.log.append([example.record for example in examples], learned)
         if has_changed(self.agreement):
             self._reopen()
-        return learned
+        return learned, misses, derived
 
     def _make_room(self, rows: HashedBatch, learned: int) -> tuple[Sparse, Regressions]:
         """Follow the features and classes that these rows bring. Returns their inputs, and the linear models."""

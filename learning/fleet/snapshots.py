@@ -12,6 +12,7 @@ from ..compiled.arrays import Floats, Keys
 from ..ensemble.stacking import StackingWeights
 from ..features.hashing import HashedBatch
 from ..features.quantiles import Quantiles, Sparse
+from ..history.derived import DerivedBatch
 from ..models.fleet_linear import LINEAR_COUNT, predict_linear
 from ..models.prototypes import Centroids, Prototypes
 from ..models.registry import FLEET_KEY, ModelSpec
@@ -27,10 +28,11 @@ class BatchModel(Protocol):
     @property
     def nbytes(self) -> int: ...
 
-    def predict(self, rows: HashedBatch, inputs: Sparse, /) -> Floats:
+    def predict(self, rows: HashedBatch, inputs: Sparse, derived: DerivedBatch, /) -> Floats:
         """[record, class], finite and in proportion to the probabilities. A row of zeros has nothing to say.
 
-        `rows` are the records as they came, and `inputs` the same records as the linear models see them.
+        `rows` are the records as they came, `inputs` the same records as the linear models see them, and `derived`
+        what they gained from their devices' histories.
         """
         ...
 

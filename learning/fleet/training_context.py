@@ -1,6 +1,7 @@
 """The bytes that go with an example to the fleet learner, beside its features and label.
 
-They are each expert's responsibility for it in 255ths, the row of its class in its meta-features, and those.
+They are each expert's responsibility for it in 255ths, the row of its class in its meta-features, and its served
+bytes.
 """
 
 import operator
@@ -11,12 +12,14 @@ import numpy as np
 
 from ..compiled.arrays import Floats, Indices
 from ..ensemble.meta_features import MAX_HEADER_BYTES, MAX_STACKED_INPUTS
+from ..history.derived import MAX_SERVED_BYTES
 from ..models.experts import EXPERTS
 from .classes import MAX_CLASSES
+from .served import MARK_BYTES
 
 NO_ROW = 255  # The class was not among those that the record was predicted with.
 _HEAD = np.dtype([("responsibilities", np.uint8, EXPERTS), ("label_row", np.uint8)])
-MAX_CONTEXT_BYTES = _HEAD.itemsize + MAX_HEADER_BYTES + MAX_CLASSES * MAX_STACKED_INPUTS
+MAX_CONTEXT_BYTES = _HEAD.itemsize + MARK_BYTES + MAX_SERVED_BYTES + MAX_HEADER_BYTES + MAX_CLASSES * MAX_STACKED_INPUTS
 
 
 class TrainingContexts(NamedTuple):
@@ -24,13 +27,13 @@ class TrainingContexts(NamedTuple):
 
     responsibilities: Floats  # [example, expert]
     label_rows: Indices
-    meta_features: Sequence[bytes]
+    served: Sequence[bytes]
 
 
 def write_contexts(contexts: TrainingContexts) -> list[bytes]:
     heads = np.empty(len(contexts.label_rows), _HEAD)
     heads["responsibilities"], heads["label_row"] = np.rint(255 * contexts.responsibilities), contexts.label_rows
-    return list(map(operator.add, heads.view(f"V{_HEAD.itemsize}").tolist(), contexts.meta_features))
+    return list(map(operator.add, heads.view(f"V{_HEAD.itemsize}").tolist(), contexts.served))
 
 
 def read_contexts(contexts: Sequence[bytes]) -> TrainingContexts:

@@ -19,7 +19,8 @@ MIN_CHUNK_ROWS, MAX_CHUNK_ROWS, MAX_CHUNK_BYTES, MAX_RECORD_BYTES = 20, 3000, 51
 CARRY_ROWS, MAX_CARRY_BYTES, MAX_CARRY_AGE_LABELS = 200, 2 << 20, 1_000_000
 # For each row that a chunk may hold: a young fleet's chunk waits 10 seconds, and an old one's 25 minutes.
 PATIENCE_MS = 500
-RETRACTION_PATIENCE_MS = 60_000  # So that the forest soon loses a label that was taken back.
+# So that the trainer's models soon lose a label that was taken back, and many such labels at once.
+RETRACTION_PATIENCE_MS, MANY_RETRACTIONS = 60_000, 50
 # Of a class far over the target, IUSDS examines a random part, which bounds its time for each label.
 _EXAMINED_TARGETS, _MIN_EXAMINED_ROWS = 3, 500
 
@@ -31,6 +32,8 @@ class ChunkRow(NamedTuple):
     label: str
     features: Features
     size_bytes: int
+    weight: float = 0.0  # In the weighted sample; 0 if it is not in it.
+    derived: bytes = b""
 
 
 class Chunk(NamedTuple):
@@ -45,6 +48,7 @@ class Chunk(NamedTuple):
     held_out: Sequence[ChunkRow] = ()
     counted: tuple[int, int] = (0, 0)  # The serials that `stands_for` counts: the first, and one past the last.
     retracted: Mapping[str, Sequence[int]] = {}  # By class, labels that earlier chunks counted, and that are void.
+    sample: Sequence[ChunkRow] = ()  # The weighted sample of the labels that it counts. Many are among the above too.
 
 
 @dataclass
@@ -69,14 +73,22 @@ class Chunker:
     def size_bytes(self) -> int:
         return self._fresh_bytes + sum(record.size_bytes for records in self.carry.values() for record in records)
 
-    def add(self, features: Features, label: str, size_bytes: int, serial: int = 0) -> Chunk | None:
+    def add(
+        self,
+        features: Features,
+        label: str,
+        size_bytes: int,
+        serial: int = 0,
+        weight: float = 0.0,
+        derived: bytes = b"",
+    ) -> Chunk | None:
         """Take one record, and give the chunk if that filled it. It gets `serial`, or the next if that is higher."""
         if label not in self.stands_for and len(self.stands_for) >= MAX_CHUNK_CLASSES:
             return None
         self.stands_for[label] += 1
         serial = max(serial, self.next_serial)
         if size_bytes <= MAX_RECORD_BYTES:
-            self.fresh.append(ChunkRow(serial, label, features, size_bytes))
+            self.fresh.append(ChunkRow(serial, label, features, size_bytes, weight, derived))
             self._fresh_bytes += size_bytes
         self.seen, self.next_serial = self.seen + 1, serial + 1
         full = len(self.fresh) >= self.capacity or self._fresh_bytes >= MAX_CHUNK_BYTES
@@ -107,7 +119,8 @@ class Chunker:
         if not 0 <= self.opened_ms <= now_ms:
             self.opened_ms = now_ms
         waited_ms = now_ms - self.opened_ms
-        if waited_ms >= self.capacity * PATIENCE_MS or (self.retracted and waited_ms >= RETRACTION_PATIENCE_MS):
+        is_stale = self._retractions() >= (1 if waited_ms >= RETRACTION_PATIENCE_MS else MANY_RETRACTIONS)
+        if waited_ms >= self.capacity * PATIENCE_MS or is_stale:
             return self._close(least_rows=CARRY_ROWS)
         return None
 
@@ -118,13 +131,14 @@ class Chunker:
         working, target = self._topped_up(groups, least_rows)
         self.capacity = self._next_capacity(groups, target)
         self._carry_over(groups)
+        sample = [record for record in self.fresh if record.weight]
         self.fresh, self._fresh_bytes, self.opened_ms = [], 0, -1
         if len(working) < 2:
             return None
         records, removed, held_out = _balanced(working, target, np.random.default_rng(self.chunks))
         stands_for = dict.fromkeys(working, 0) | self.stands_for
         counted = self.first_serial, self.next_serial
-        chunk = Chunk(self.chunks, records, stands_for, removed, held_out, counted, self.retracted)
+        chunk = Chunk(self.chunks, records, stands_for, removed, held_out, counted, self.retracted, sample)
         self.chunks, self.stands_for, self.first_serial, self.retracted = (
             self.chunks + 1,
             Counter(),
@@ -154,7 +168,9 @@ class Chunker:
     def _carry_over(self, groups: dict[str, list[ChunkRow]]) -> None:
         for label, records in groups.items():
             if records:
-                self.carry[label] = (self.carry.get(label, []) + records)[-CARRY_ROWS:]
+                self.carry[label] = (
+                    self.carry.get(label, []) + [ChunkRow(*each[:4]) for each in records[-CARRY_ROWS:]]
+                )[-CARRY_ROWS:]
         pools = sorted(self.carry.items(), key=lambda pool: pool[1][-1].serial)[-MAX_CHUNK_CLASSES:]
         self.carry, oldest = {}, self.next_serial - MAX_CARRY_AGE_LABELS
         for label, records in pools:

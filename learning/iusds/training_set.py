@@ -1,4 +1,4 @@
-"""The newest balanced chunks, which the next forest is trained on."""
+"""The newest chunks' rows, which the next models are trained on: their balanced rows, or their weighted samples."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ..compiled.arrays import Doubles
 from ..features.batches import concatenate, select_rows
 from ..features.hashing import HashedBatch
 
@@ -22,14 +23,22 @@ class Piece(NamedTuple):
     serials: NDArray[np.int64]
     labels: NDArray[np.int32]
     held_out: NDArray[np.bool_]
+    weights: Doubles  # As in a `ChunkRow`, and likewise the next.
+    derived: Sequence[bytes]
     stands_for: dict[str, int]
     counted: tuple[int, int] = (0, 0)  # As in a `Chunk`.
     retracted: Mapping[str, Sequence[int]] = {}  # Likewise, but only until it joins a history.
+    fields: Mapping[int, str] = {}  # The names behind `rows.names`, in a weighted sample.
 
     def take(self, places: NDArray[np.int64]) -> "Piece":
-        rows = select_rows(self.rows, places)
-        serials, labels, held_out = self.serials[places], self.labels[places], self.held_out[places]
-        return self._replace(rows=rows, serials=serials, labels=labels, held_out=held_out)
+        return self._replace(
+            rows=select_rows(self.rows, places),
+            serials=self.serials[places],
+            labels=self.labels[places],
+            held_out=self.held_out[places],
+            weights=self.weights[places],
+            derived=list(map(self.derived.__getitem__, places.tolist())),
+        )
 
 
 def join(pieces: Sequence[Piece]) -> Piece:
@@ -39,17 +48,27 @@ def join(pieces: Sequence[Piece]) -> Piece:
         stands_for.update(piece.stands_for)
     places = {label: place for place, label in enumerate(stands_for)}
     labels = [np.array([places[label] for label in piece.stands_for], np.int32)[piece.labels] for piece in pieces]
-    rows = concatenate([piece.rows for piece in pieces])
     serials = np.concatenate([piece.serials for piece in pieces])
-    held_out = np.concatenate([piece.held_out for piece in pieces])
     ends = [serial for piece in pieces if any(piece.counted) for serial in piece.counted] or [0]
-    whole = Piece(rows, serials, np.concatenate(labels), held_out, dict(stands_for), (min(ends), max(ends)))
+    whole = Piece(
+        concatenate([piece.rows for piece in pieces]),
+        serials,
+        np.concatenate(labels),
+        np.concatenate([piece.held_out for piece in pieces]),
+        np.concatenate([piece.weights for piece in pieces]),
+        [each for piece in pieces for each in piece.derived],
+        dict(stands_for),
+        (min(ends), max(ends)),
+        fields={key: name for piece in pieces for key, name in piece.fields.items()},
+    )
     return whole.take(np.unique(serials, return_index=True)[1])
 
 
-def extended(history: dict[int, Piece], piece: Piece) -> dict[int, Piece]:
+def extended(history: dict[int, Piece], piece: Piece, rows: int = HISTORY_ROWS) -> dict[int, Piece]:
     """A history, its pieces numbered from the oldest up, with one more chunk and without what that pushes out."""
     history, piece = _without(history, piece.retracted), piece._replace(retracted={})
+    if not piece.rows.size:
+        return history
     number = max(history, default=-1)
     if len(piece.rows.tokens) > MAX_PIECE_ENTRIES:
         shuffled = np.random.default_rng(number + 1).permutation(piece.rows.size)
@@ -64,7 +83,7 @@ def extended(history: dict[int, Piece], piece: Piece) -> dict[int, Piece]:
     for each in newest:
         entries += len(each.rows.tokens)
         classes.update(each.stands_for)
-        if len(serials) >= HISTORY_ROWS or entries > MAX_ENTRIES or len(classes) > MAX_CHUNK_CLASSES:
+        if len(serials) >= rows or entries > MAX_ENTRIES or len(classes) > MAX_CHUNK_CLASSES:
             break
         serials.update(each.serials.tolist())
         kept += 1

@@ -19,9 +19,9 @@ from ..features.keys import BIAS_KEY, UNBINNED, bin_of, kind_of
 from ..features.quantiles import Sparse
 from ..features.vocabulary import Vocabulary
 from .experts import EXPERTS
-from .softmax import MAX_WEIGHT, WEIGHT, Noise, SparseExample, softmax, sum_logits, update_softmax
+from .softmax import MAX_WEIGHT, WEIGHT, Noise, SparseExample, softmax, sum_logits, update_adagrad, update_softmax
 
-# In the order of the weights. The first REGRESSIONS are trained by Kalman steps, and each of those also counts tokens.
+# In the order of the weights. The first REGRESSIONS are trained step by step, and each of those also counts tokens.
 LINEAR_MODELS = ("fleet:linear", *(f"expert:{n}" for n in range(EXPERTS)), "fleet:discriminant", "fleet:bayes")
 LINEAR, FIRST_EXPERT, DISCRIMINANT, BAYES = map(
     LINEAR_MODELS.index, ("fleet:linear", "expert:0", "fleet:discriminant", "fleet:bayes")
@@ -91,8 +91,15 @@ def predict_regression(
 
 @inline_kernel
 def learn_regression(models: Regressions, model: int, keys: Keys, example: SparseExample, predicted: Floats) -> None:
-    """Take a Kalman step in one regression, and count the example's tokens for it."""
-    update_softmax(models.cells, model * len(predicted), example, predicted, NOISE if model == LINEAR else EXPERT_NOISE)
+    """Take a step in one regression, by AdaGrad for words and a Kalman filter for the rest, and count the tokens."""
+    (rows, values, label, weight), first_word = example, len(keys)
+    while first_word and kind_of(keys[first_word - 1]) >= WORD:
+        first_word -= 1
+    others = SparseExample(rows[:first_word], values[:first_word], label, weight)
+    words = SparseExample(rows[first_word:], values[first_word:], label, weight)
+    first_column, noise = model * len(predicted), NOISE if model == LINEAR else EXPERT_NOISE
+    update_softmax(models.cells, first_column, others, predicted, noise)
+    update_adagrad(models.cells, first_column, words, predicted, noise)
     count_tokens(models, model, keys, example)
 
 

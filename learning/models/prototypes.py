@@ -40,7 +40,7 @@ class Prototypes(NamedTuple):
     def nbytes(self) -> int:
         return sum(array.nbytes for array in self.centroids)
 
-    def predict(self, rows: HashedBatch, inputs: Sparse, /) -> Floats:
+    def predict(self, rows: HashedBatch, inputs: Sparse, _derived: object = None, /) -> Floats:
         """[record, class], in proportion to the probabilities."""
         votes = np.zeros((rows.size, len(self.classes)), np.float32)
         point, distances = (np.empty(size, np.float32) for size in self.centroids.centres.shape)

@@ -17,12 +17,13 @@ _USER_BIT = 1 << 30
 class StackingPrior(NamedTuple):
     """What the stacker believes of an input before it has seen a label.
 
-    The last two are directions in which fleets differ, and so in which the weights are quick to move together.
+    The second and third are directions in which fleets differ, and so in which the weights are quick to move together.
     """
 
     weight: float = 0.2  # About where it ends up on most fleets.
     when_devices_disagree: float = 0.0
     when_labels_run: float = 0.0
+    second_level: bool = False  # For a model that reads the device's history.
 
 
 class ModelSpec(NamedTuple):
@@ -40,6 +41,9 @@ MODELS = [
     ModelSpec("fleet:concepts", None, StackingPrior(0.1, 0.15)),
     ModelSpec("fleet:blend", None, StackingPrior(0.15, 0.1)),
     ModelSpec("fleet:forest", "forest", StackingPrior(0.35, -0.15)),
+    ModelSpec("fleet:boost", "boost", StackingPrior(0.275, second_level=True)),
+    ModelSpec("fleet:extra", "extra", StackingPrior(0.275, second_level=True)),
+    ModelSpec("fleet:anomaly", "anomaly", StackingPrior(0.5, second_level=True)),
     ModelSpec("fleet:bayes", FLEET_KEY, StackingPrior(0.12, -0.12, -0.1)),
     ModelSpec("fleet:discriminant", FLEET_KEY, StackingPrior(0.2, -0.15)),
     ModelSpec("fleet:centroids", FLEET_KEY, StackingPrior(0.08, -0.05)),
@@ -47,6 +51,7 @@ MODELS = [
     ModelSpec("own:recent", None, StackingPrior(-0.1, -0.2, -0.3)),
     ModelSpec("own:last", None, StackingPrior(0.02, 0, 0.3)),
 ]
+BOOSTED_MODELS, ANOMALY_MODEL = ("fleet:boost", "fleet:extra"), "fleet:anomaly"
 
 
 def model_names() -> list[str]:

@@ -17,6 +17,7 @@ WEIGHT, CERTAINTY = range(2)
 MAX_WEIGHT = 30.0
 MAX_DIMENSIONS = 256  # Of the models that are dense.
 _MIN_CURVATURE = 0.05
+_ADAGRAD_RATE, _ADAGRAD_FLOOR = 0.1, 0.005
 
 
 class SparseExample(NamedTuple):
@@ -86,3 +87,20 @@ def update_softmax(cells: Floats, first_column: int, example: SparseExample, pre
                 cells[row, cell + WEIGHT] = min(max(weight, -MAX_WEIGHT), MAX_WEIGHT)
                 certainty = (cells[row, cell + CERTAINTY] + cov_x * cov_x * curvature * gain) * (1 - importance * drift)
                 cells[row, cell + CERTAINTY] = min(certainty, 0.9999 * variance)
+
+
+@helper_kernel
+def update_adagrad(cells: Floats, first_column: int, example: SparseExample, predicted: Floats, noise: Noise) -> None:
+    """One AdaGrad step. It learns a word from its first few records, even those that were already predicted rightly.
+
+    The sum of squared gradients is kept as a Kalman filter's certainty would be if that sum were its curvature.
+    """
+    (rows, values, label, importance), (variance, drift) = example, noise
+    for entry in range(len(values)):
+        for column in range(len(predicted) if rows[entry] >= 0 else 0):
+            cell, own = 2 * (first_column + column), cells[rows[entry]]
+            gradient = importance * ((column == label) - predicted[column]) * values[entry]
+            squares = 1 / max(variance - own[cell + CERTAINTY], 1e-4 * variance) - 1 / variance + gradient**2
+            step = _ADAGRAD_RATE * gradient / math.sqrt(max(squares, 0.0) + _ADAGRAD_FLOOR)
+            own[cell + WEIGHT] = min(max(own[cell + WEIGHT] + step, -MAX_WEIGHT), MAX_WEIGHT)
+            own[cell + CERTAINTY] = max(variance - 1 / (squares + 1 / variance), 0.0) * (1 - drift)

@@ -8,11 +8,13 @@ from numpy.typing import NDArray
 from ..compiled.arrays import Flags, Floats, Indices
 from ..device.update import PeerTrial, RunningMean
 from ..ensemble.decision import ClassCounts
+from ..ensemble.stacking import Levels
 from ..ensemble.weighting import Weighing
 from ..features.encoding import Regions
 from ..features.quantiles import Sparse
 
-PREDICT, NO_CLASS = -1, -2  # In place of a class's number.
+# In place of a class's number. A repeat is predicted, and changes nothing.
+PREDICT, NO_CLASS, REPEAT = -1, -2, -3
 
 
 class Events(NamedTuple):
@@ -48,7 +50,7 @@ class LoopState(NamedTuple):
     balanced: bool
     has_fleet: bool
     thresholds: Floats  # [class]; 0 for none.
-    stacking_weights: Floats
+    stacking: Levels
     class_counts: ClassCounts
     mean_loss: RunningMean
     weighing: Weighing

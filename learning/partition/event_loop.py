@@ -32,7 +32,7 @@ from ..models.blend import learn_blend
 from ..models.experts import EXPERTS, assign_responsibilities, start_gate, update_gate
 from ..models.fleet_linear import FIRST_EXPERT
 from ..models.local import count_label, learn_linear, map_columns, sum_by_column
-from .arrays import PREDICT, EventResults, Events, LoopState
+from .arrays import PREDICT, REPEAT, EventResults, Events, LoopState
 
 _GATING_EVERY_LABELS, _LABELS_WRAP = 16, 1 << 30
 
@@ -141,7 +141,7 @@ def run_events(
         if label >= 0:
             state.class_counts.partition[label] += 1
             assign_responsibilities(device.gate, experts, label, responsibilities)
-        if label != PREDICT and not learns and place < 0:
+        if label not in (PREDICT, REPEAT) and not learns and place < 0:
             continue
 
         map_columns(device.classes, pool.class_columns)
@@ -187,8 +187,9 @@ def run_events(
             _write_meta_features(probabilities, devices.recents[slot], pool, meta_features)
             if device.head[GATING_STRENGTH]:
                 _write_gated_vote(device, table, record, pool, state.weighing, meta_features)
-            predict_stacked(state.stacking_weights, meta_features, probabilities)
-            remember(probabilities, devices.recents[slot])
+            predict_stacked(state.stacking, pool.prior_weights, meta_features, probabilities)
+            if label == PREDICT:
+                remember(probabilities, devices.recents[slot])
         if best >= first_peer:
             peer_ids = pool.members.peers.ids
             best = first_peer + find(peer_ids, len(peer_ids), device.peers[best - first_peer])

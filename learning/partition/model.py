@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled.arrays import Bytes, Flags, Floats
+from ..compiled.arrays import Flags, Floats, Indices
 from ..device.arena import DeviceArena
 from ..device.corrections import DROPPED
 from ..device.limits import MAX_PEER_SLOTS
@@ -28,14 +28,17 @@ from ..features.quantiles import rank_rows
 from ..fleet.borrowing import Borrowing
 from ..fleet.classes import MAX_CLASSES, Classes
 from ..fleet.peer_candidates import PeerCandidate, choose_number, make_candidate
+from ..fleet.served import join_served, split_served
 from ..fleet.snapshots import PeerModel, SharedModels
 from ..fleet.training_context import NO_ROW, TrainingContexts, write_contexts
+from ..history.derived import DerivedBatch
+from ..history.store import HistoryStore
 from ..labels import class_key, scrambled
 from ..models.experts import EXPERTS
 from ..models.local import MAX_OWN_CLASSES, MAX_OWN_INPUTS
 from ..models.registry import find_models
 from ..options import LearningOptions
-from .arrays import NO_CLASS, PREDICT, EventResults, Events, LoopState
+from .arrays import NO_CLASS, PREDICT, REPEAT, EventResults, Events, LoopState
 from .event_loop import run_events
 
 # Of one record. The published method needs the words of a text; the default one only needs a few.
@@ -52,7 +55,7 @@ class LabelEvent(NamedTuple):
     record: int  # A hash of 63 bits, not 0, that identifies the record across the deployment.
     label: str | None  # None withdraws.
     previous: str | None  # The label already learned for this record.
-    served: bytes | int  # The record's row of `Outcome.meta_features`, or the event in this batch that predicted it.
+    served: bytes | int  # The record's item of `Outcome.served`, or the event in this batch that predicted it.
     windowed: bool = True  # If not, it goes to the fleet but adds nothing to the device's window and own models.
 
 
@@ -64,7 +67,7 @@ class Outcome(NamedTuple):
     answers: NDArray[np.int32]  # -1 before any label.
     models: list[str]
     drift: Flags
-    meta_features: Bytes  # To keep with the record, for its label.
+    served: list[bytes]  # To keep with the record, for its label.
     drifted: int  # Flags newly raised.
     # These have an item for each label event. Classes are spelled as in answers.
     labels: list[str | None]  # None if it was withdrawn, or not admitted as a class.
@@ -99,7 +102,7 @@ class PartitionModel:
             state = PartitionState(Classes(options.exact_labels), np.zeros(0, np.float32), (), mean_loss, {}, set())
         self.classes, self._class_counts, self._model_ids, self.mean_loss, self._published, self._changed = state
         self.arena = DeviceArena(self._template(), self.classes)
-        self.open, self.close = self.arena.open, self.arena.close
+        self.open, self.histories = self.arena.open, HistoryStore()
         self.first_quantiles = FirstQuantiles()
         published = options.method == "published"
         affordable = MAX_TABLE_BYTES // (options.window * (8 + 8 * member_words(options.window)))
@@ -117,7 +120,11 @@ class PartitionModel:
 
     @property
     def device_bytes(self) -> int:
-        return self.arena.nbytes
+        return self.arena.nbytes + self.histories.nbytes
+
+    def close(self, slot: int) -> None:
+        self.arena.close(slot)
+        self.histories.close(slot)
 
     def use(self, shared: SharedModels) -> None:
         """Borrow from these models from now on."""
@@ -154,7 +161,7 @@ class PartitionModel:
             balanced=options.objective == "balanced",
             has_fleet=bool(borrowing.counts.any()),
             thresholds=np.array([thresholds.get(class_key(name, exact), 0) for name in self.classes.names], np.float32),
-            stacking_weights=borrowing.stacking_weights,
+            stacking=borrowing.stacking,
             class_counts=ClassCounts(borrowing.counts, self._class_counts, np.empty(classes, np.float32)),
             mean_loss=self.mean_loss,
             weighing=weighing,
@@ -186,11 +193,15 @@ class PartitionModel:
         rows: HashedBatch,
         features: Mapping[int, Features],
         labels: Sequence[LabelEvent],
+        times_ms: Indices | None = None,
+        repeats: Mapping[int, bytes | int] = {},
     ) -> Outcome:
         """Take the events in order; one that no label names is predicted. How they are batched changes no prediction.
 
         The exception is a class that gives way to another, which does so at the start of the batch.
-        `labels` are in the order of their events, and `features` are those of their records, by event.
+        `labels` are in the order of their events, and `features` are those of their records, by event. A time of 0 is
+        none. `repeats` has, by event, how a record was served before, as in a `LabelEvent`. Such an event is predicted
+        with the derived features that it had then, and changes nothing.
         """
         numbers, previous = self._admit(slots, labels)
         self.use(self.borrowing.shared)
@@ -199,6 +210,8 @@ class PartitionModel:
         fleet, labelled = borrowing.shared.fleet, np.array([label.event for label in labels], np.int64)
         ranked = rank_rows(rows, fleet.quantiles) if fleet else self.first_quantiles.rank(rows, labelled.tolist())
         inputs, regions = make_inputs(ranked), make_regions(ranked, options.bins, self._max_regions, options.grid)
+        served_before = {**repeats, **{label.event: label.served for label in labels}}
+        derived = self._derive(slots, rows, times_ms, served_before)
         events = Events(
             slots,
             labels=np.full(count, PREDICT, np.int32),
@@ -207,8 +220,10 @@ class PartitionModel:
             windowed=np.ones(count, np.bool_),
             inputs=inputs,
             regions=regions,
-            shared=borrowing.predict(rows, inputs),
+            shared=borrowing.predict(rows, inputs, derived),
         )
+        if repeats:
+            events.labels[list(repeats)] = REPEAT
         if labels:
             events.labels[labelled], events.previous[labelled] = numbers, previous
             events.tags[labelled] = _tags([label.record for label in labels])
@@ -223,15 +238,14 @@ class PartitionModel:
             unnamed=np.zeros(len(regions.keys), np.bool_),
         )
         run_events(events, self.arena.arrays, self._pool, self._loop, self.rules, results)
-        meta_features, contexts = self._with_header(results.meta_features), []
+        served, contexts = join_served(derived.records(), self._with_header(results.meta_features)), []
         if labels:
             self._name_regions(events, results.unnamed, features)
             self._labels_since_candidates += len(labels)
             self._candidates = [*self._candidates, *slots[labelled[-_MAX_CANDIDATES:]].tolist()][-_MAX_CANDIDATES:]
-            served = [each.served for each in labels]
-            served = [meta_features[each].tobytes() if isinstance(each, int) else each for each in served]
-            label_rows = np.array(list(map(self._label_row, numbers, served)))
-            contexts = write_contexts(TrainingContexts(results.responsibilities[labelled], label_rows, served))
+            waited = [served[each.served] if isinstance(each.served, int) else each.served for each in labels]
+            label_rows = np.array(list(map(self._label_row, numbers, waited)))
+            contexts = write_contexts(TrainingContexts(results.responsibilities[labelled], label_rows, waited))
         names = self.classes.names.copy()
         return Outcome(
             names,
@@ -239,18 +253,36 @@ class PartitionModel:
             results.answers,
             list(map(self._names.__getitem__, results.models.tolist())),
             results.drift,
-            meta_features,
+            served,
             int(np.count_nonzero(results.drift[labelled])),
             [names[number] if number >= 0 else None for number in numbers],
             [names[number] if number >= 0 else None for number in previous],
             contexts,
         )
 
-    def _with_header(self, values: NDArray[np.int8]) -> Bytes:
+    def _derive(
+        self, slots: NDArray[np.int32], rows: HashedBatch, times_ms: Indices | None, served: Mapping[int, bytes | int]
+    ) -> DerivedBatch:
+        """Every event's derived features: as they were `served`, or else from the history that the event moves."""
+        if not self.options.history:
+            return DerivedBatch(np.full(len(slots), -1), np.zeros(len(slots), np.int64), np.zeros(0, np.uint8))
+        is_new = np.ones(len(slots), np.bool_)
+        is_new[list(served)] = False
+        derived = self.histories.step(
+            slots, rows, np.zeros(len(slots), np.int64) if times_ms is None else times_ms, is_new
+        )
+        if stored := {event: split_served(each)[0] for event, each in served.items() if not isinstance(each, int)}:
+            derived = derived.replaced(list(stored), list(stored.values()))
+        for event, earlier in served.items():
+            if isinstance(earlier, int):
+                derived.starts[event], derived.ends[event] = derived.starts[earlier], derived.ends[earlier]
+        return derived
+
+    def _with_header(self, values: NDArray[np.int8]) -> list[bytes]:
         (count, classes, inputs), size = values.shape, len(self._header)
         rows = np.empty((count, size + classes * inputs), np.uint8)
         rows[:, :size], rows[:, size:] = self._header, values.view(np.uint8).reshape(count, classes * inputs)
-        return rows
+        return rows.view(f"V{rows.shape[1]}").ravel().tolist()
 
     def _admit(self, slots: NDArray[np.int32], labels: Sequence[LabelEvent]) -> tuple[list[int], list[int]]:
         """The class of each label, which may be a new one, and of the label that it replaces."""
@@ -268,15 +300,16 @@ class PartitionModel:
         if number < 0:
             return NO_ROW
         since = self.classes.usage[number].generation
-        return NO_ROW if since and since > read_meta_features(served).generation else number
+        return NO_ROW if since and since > read_meta_features(split_served(served)[1]).generation else number
 
     def renumber_served(self, served: bytes, source: Classes) -> bytes:
-        """The meta-features of a record that moves here from a partition with the classes `source`."""
-        input_ids, generation, old = read_meta_features(served)
+        """The served bytes of a record that moves here from a partition with the classes `source`."""
+        derived, meta_features = split_served(served)
+        input_ids, generation, old = read_meta_features(meta_features)
         numbers = map_classes(source, generation, self.classes)[: len(old)]
         values, kept = np.zeros((len(self.classes.names), len(input_ids)), np.int8), np.flatnonzero(numbers != DROPPED)
         values[numbers[kept]] = old[kept]
-        return write_header(input_ids, self.classes.generation) + values.tobytes()
+        return join_served([derived], [write_header(input_ids, self.classes.generation) + values.tobytes()])[0]
 
     def _name_regions(self, events: Events, unnamed: Flags, features: Mapping[int, Features]) -> None:
         entries = np.flatnonzero(unnamed)

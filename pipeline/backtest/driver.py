@@ -19,7 +19,7 @@ from ..stages.devices import DevicesStage
 from ..stages.iusds import IusdsStage
 from ..stages.protocol import Counters, Output, Stage
 from ..stages.router import Router
-from ..stages.trainer import TrainerStage
+from ..stages.trainer import TRAINED_MODELS, TrainerStage
 from .storage import Row, Scratch
 
 _SOURCE = Source("backtest", 0, "", "own")
@@ -71,8 +71,10 @@ class Driver:
             )
             for n in range(partitions)
         ]
-        self._iusds = IusdsStage(options, table("iusds"), self.counters, chunks=options.learning.uses("fleet:forest"))
-        self._trainer = TrainerStage(table("trainer"), self.counters)
+        self._iusds = IusdsStage(
+            options, table("iusds"), self.counters, chunks=any(map(options.learning.uses, TRAINED_MODELS))
+        )
+        self._trainer = TrainerStage(options.learning, table("trainer"), self.counters, sparing=True)
         self._offset = self._records = self._checkpoints = 0
         self._due_offset, self._now_ms = lag_records, 0
         self._predictions, self._dead_letters = list[tuple[bytes, bytes]](), list[tuple[int, str]]()

@@ -2,10 +2,15 @@
 
 import io
 import random
+from dataclasses import replace
 
 import orjson
 
 from ...learning.device.explain import explain
+from ...learning.features.columns import encode
+from ...learning.history.derived import DerivedBatch
+from ...learning.models.boosting.model import constant_trees
+from ...learning.models.registry import BOOSTED_MODELS, model_names
 from ...learning.partition.model import PartitionModel
 from ..options import AlarmOptions, Options
 from .driver import Driver, Incoming
@@ -26,10 +31,15 @@ def sample_messages(count: int) -> list[Incoming]:
 
 def compile_kernels(options: Options | None = None) -> None:
     """Run a small fleet through every stage, through a restore, and explain a device as a query would."""
-    options = Options(learning=(options or Options()).learning, alarms=AlarmOptions(("fault",), 0.01))
+    # Without the boosted trees, so that only a worker that trains them imports LightGBM.
+    pool = tuple(name for name in (*model_names(), "peer") if name not in BOOSTED_MODELS)
+    options = Options(
+        learning=replace((options or Options()).learning, pool=pool), alarms=AlarmOptions(("fault",), 0.01)
+    )
     driver, saved = Driver(options, 1, lag_records=300), io.BytesIO()
     driver.send(sample_messages(900))
     driver.dump(saved)
     saved.seek(0)
     Driver.load(saved).send(sample_messages(6))
     explain(model := PartitionModel(driver.options.learning, 0), model.open("0"))
+    constant_trees(["ok"]).predict(encode([{}]), None, DerivedBatch.of([b""]))

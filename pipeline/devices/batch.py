@@ -69,10 +69,12 @@ class BatchRunner:
         hashed, features = _features_by_event(arrivals, changes, record_events, label_events)
         labels = []
         for event, (_, record, mark, previous, _, _) in zip(label_events.tolist(), changes, strict=True):
-            served = record_events.item(record.served) if isinstance(record.served, int) else record.served
-            before = previous and previous.text
+            served, before = _by_event(record.served, record_events), previous and previous.text
             labels.append(LabelEvent(event, record_identity(record), mark.text, before, served, mark.windowed))
-        outcome = self._model.step(slots, hashed, features, labels)
+        times_ms = np.zeros(len(slots), np.int64)
+        times_ms[record_events] = arrivals.records.numbers["event_ms"]
+        repeated = {record_events.item(row): _by_event(first.served, record_events) for row, first in repeats.items()}
+        outcome = self._model.step(slots, hashed, features, labels, times_ms, repeated)
         answers = self._answer(arrivals, outcome, record_events)
         fresh = np.delete(np.arange(count), list(repeats)) if repeats else slice(None)
         self._cache.count_records(slots[record_events][fresh], arrivals.records.numbers["time_ms"][fresh])
@@ -85,7 +87,7 @@ class BatchRunner:
         return answers
 
     def _answer(self, arrivals: Arrivals, outcome: Outcome, events: NDArray[np.int64]) -> Answers:
-        records, served = arrivals.records, outcome.meta_features[events]
+        records, served = arrivals.records, list(map(outcome.served.__getitem__, events.tolist()))
         predicted = np.array([*outcome.classes, None], object)[outcome.answers[events]].tolist()
         models = list(map(outcome.models.__getitem__, events.tolist()))
         self._count_answers(models, predicted)
@@ -105,7 +107,7 @@ class BatchRunner:
         values = dump_predictions(predictions, outcome.classes) if records else []
         output = Output("predictions", list(map(str.encode, records.devices)), values)
         likeliest = pack_likeliest(predictions.probabilities)
-        return Answers(predicted, served.view(f"V{served.shape[1]}").ravel().tolist(), likeliest, output)
+        return Answers(predicted, served, likeliest, output)
 
     def _count_answers(self, models: list[str], predicted: list[str | None]) -> None:
         self._counters["records_total",] += len(models)
@@ -144,6 +146,10 @@ class BatchRunner:
                 trace.truths.append(Truth(record.offset, mark.text, at, previous and previous.text))
         cache.note_learning(slots)
         counters["drift_flags_total",] += outcome.drifted
+
+
+def _by_event(served: bytes | int, record_events: NDArray[np.int64]) -> bytes | int:
+    return record_events.item(served) if isinstance(served, int) else served
 
 
 def _kind(model: str) -> str:

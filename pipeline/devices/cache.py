@@ -64,7 +64,8 @@ class DeviceCache(dict[str, int]):
     @property
     def unsaved_bytes(self) -> int:
         learned = np.count_nonzero(self._changes >= _LEARNED) * self._learned_row_bytes
-        return int(np.count_nonzero(self._changes) * _ACTIVITY_ROW_BYTES + learned)
+        activity_bytes = _ACTIVITY_ROW_BYTES + self._partition_model.histories.nbytes / max(len(self), 1)
+        return int(np.count_nonzero(self._changes) * activity_bytes + learned)
 
     def count_records(self, slots: NDArray[np.int32], times_ms: NDArray[np.int64]) -> None:
         np.add.at(self._counters["records"], slots, 1)

@@ -33,6 +33,8 @@ def details(explanation: "Explanation") -> dict[str, Any]:
         "window": explanation.window,
         "models": [model._asdict() for model in explanation.models],
         "regions": [region._asdict() for region in explanation.regions],
+        "history": [number._asdict() for number in explanation.history],
+        "importances": [each._asdict() for each in explanation.importances],
     }
 
 

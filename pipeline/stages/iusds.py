@@ -25,7 +25,7 @@ _RECORD_OVERHEAD_BYTES = 48  # The JSON around its features and label, in a chun
 
 
 class IusdsStage:
-    """A stage over the examples topic. A backtest whose pool has no forest can do without `chunks`."""
+    """A stage over the examples topic. A backtest whose pool has no model of the trainer's can do without `chunks`."""
 
     behind = upgrading = False
 
@@ -57,7 +57,9 @@ class IusdsStage:
             self._emit(chunk)
         if learned := receipt.learned:
             size_bytes = len(orjson.dumps((example.features, learned.label))) + _RECORD_OVERHEAD_BYTES
-            if chunk := self._chunker.add(example.features, learned.label, size_bytes, learned.serial):
+            if chunk := self._chunker.add(
+                example.features, learned.label, size_bytes, learned.serial, receipt.weight, receipt.derived
+            ):
                 self._emit(chunk)
 
     def _emit(self, chunk: Chunk) -> None:

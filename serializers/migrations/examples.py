@@ -1,15 +1,15 @@
-"""Version 1 of the examples, and of the state that chunks them. No label could be taken back then."""
+"""Version 1 of the examples, and of the state that chunks them. No label could be taken back then, or had a history."""
 
 from dataclasses import replace
 
 import numpy as np
 
-from ..chunker import HEAD
+from ..chunker import HEAD, RECORDS
 from ..examples import EXAMPLES
 from ..frames import read_frame, write_frame
-from ..history import PIECE
+from ..training_set import PIECE, sample_arrays
 
-EXAMPLES_1, HEAD_1, PIECE_1 = (replace(form, version=1) for form in (EXAMPLES, HEAD, PIECE))
+EXAMPLES_1, HEAD_1, PIECE_1, RECORDS_1 = (replace(form, version=1) for form in (EXAMPLES, HEAD, PIECE, RECORDS))
 
 
 def upgrade_examples(payload: bytes) -> bytes:
@@ -26,4 +26,12 @@ def upgrade_head(payload: bytes) -> bytes:
 
 def upgrade_piece(payload: bytes) -> bytes:
     frame = read_frame(PIECE.name, payload)
-    return write_frame(frame.fields | {"counted": [0, 0]}, **frame.arrays)
+    rows = len(frame.array("labels", np.int32, None))
+    added = sample_arrays([0] * rows, [b""] * rows)
+    return write_frame(frame.fields | {"counted": [0, 0], "fields": []}, **frame.arrays | added)
+
+
+def upgrade_records(payload: bytes) -> bytes:
+    frame = read_frame(RECORDS.name, payload)
+    rows = len(frame.texts("labels"))
+    return write_frame(frame.fields, **frame.arrays | sample_arrays([0] * rows, [b""] * rows))

@@ -1,18 +1,20 @@
 """Every step from one version of a format to the next."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...errors import MissingMigrationError
-from ..chunker import HEAD
+from ..activity import ACTIVITY
+from ..chunker import HEAD, RECORDS
 from ..devices import LEARNED, PARTITION_MODEL
 from ..examples import EXAMPLES
 from ..frames import Format
-from ..history import PIECE
 from ..learner import LEARNER
 from ..models import FLEET
 from ..packets import PACKET
 from ..progress import PROGRESS
+from ..training_set import PIECE
 from . import examples, learning
 from .packets import PACKET_1, packet_from_1
 from .waiting import PROGRESS_1, progress_from_1
@@ -34,6 +36,8 @@ STEPS: dict[Format, Step] = {
     PACKET: Step(PACKET_1, packet_from_1),
     EXAMPLES: Step(examples.EXAMPLES_1, examples.upgrade_examples),
     HEAD: Step(examples.HEAD_1, examples.upgrade_head),
+    RECORDS: Step(examples.RECORDS_1, examples.upgrade_records),
+    ACTIVITY: Step(replace(ACTIVITY, version=1), bytes),  # Version 2 may end with a history.
     PIECE: Step(examples.PIECE_1, examples.upgrade_piece),
     PROGRESS: Step(PROGRESS_1, progress_from_1),
 }

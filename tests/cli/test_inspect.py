@@ -68,6 +68,8 @@ def test_an_empty_deployment_lists_nothing_and_loads_no_compiler(site):
 
 def test_a_narrow_heat_map_keeps_the_weightiest_models():
     models = [ModelScore(f"m{n}", weight, 0.5) for n, weight in enumerate([0.3, 0.1, 0.6])]
-    explanation = Explanation("d", models, {}, False, [Region("heat", "number", "1 to 2", 7, [0.11, 0.22, 0.33])])
+    explanation = Explanation(
+        "d", models, {}, False, [Region("heat", "number", "1 to 2", 7, [0.11, 0.22, 0.33])], [], []
+    )
     *_, header, row = report({"device": "d", "records": 1, "labels": 0, "last_record": ""}, explanation, 26)
     assert (header.plain, row.plain) == ("region         n   #1  #3", "heat 1 to 2    7   11  33")

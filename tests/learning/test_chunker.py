@@ -24,7 +24,7 @@ def sizes(chunk):
 def history_of(chunks):
     history = {}
     for chunk in chunks:
-        history = extended(history, load_chunk(dump_chunk(chunk)))
+        history = extended(history, load_chunk(dump_chunk(chunk))[0])
     return history
 
 

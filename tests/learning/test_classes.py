@@ -19,6 +19,7 @@ from collstream.learning.fleet.classes import (
     Usage,
 )
 from collstream.learning.fleet.learner import Example, FleetLearner
+from collstream.learning.fleet.served import split_served
 from collstream.learning.fleet.training_context import NO_ROW, read_contexts
 from collstream.learning.options import LearningOptions
 from collstream.pipeline.stages.counting import MAX_COUNTERS, count_class
@@ -196,8 +197,8 @@ def test_a_device_and_its_waiting_records_move_to_a_partition_with_other_numbers
     assert explain(target, new.slot("pump-0")).window == explain(source, slot).window
     assert new.predict({"heat": 0.72})[1] == pytest.approx(old.predict({"heat": 0.72})[1], abs=0.02)
     served = old.sent[-1][2]
-    moved = read_meta_features(target.renumber_served(served, source.classes)).values
-    assert moved[:0:-1].tolist() == read_meta_features(served).values.tolist() and not moved[0].any()
+    moved = read_meta_features(split_served(target.renumber_served(served, source.classes))[1]).values
+    assert moved[:0:-1].tolist() == read_meta_features(split_served(served)[1]).values.tolist() and not moved[0].any()
 
 
 @pytest.mark.parametrize("count", [12, 77])

@@ -137,7 +137,7 @@ def test_nothing_is_taken_back_that_was_not_learned_or_twice():
 def test_a_label_and_its_correction_in_one_batch_count_as_the_last():
     learner, first = FleetLearner(LearningOptions()), Example("pump", {"heat": 1}, "a", b"", 7)
     receipts = learner.learn([first, first._replace(label="b", previous="a"), first._replace(label="c", previous="b")])
-    assert receipts == [Receipt(), Receipt(), Receipt(Learned(0, "c"))]
+    assert receipts == [Receipt(), Receipt(), Receipt(Learned(0, "c"), weight=1)]
 
 
 def test_a_device_that_was_shut_out_for_lying_can_put_its_labels_right():

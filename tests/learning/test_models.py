@@ -69,6 +69,11 @@ def test_it_learns(pool, fleet):
             answers = fleet.send(runs[at : at + 50])
             fleet.share()
         assert [answers[number][0] for number in (20, 45)] == ["ok", "fault"]
+    elif pool == "fleet:anomaly":
+        assert (
+            fleet.predict({"heat": 9, "load": 9})[1]["fault"]
+            > fleet.predict({"heat": 0.5, "load": 0.5}, "pump-1")[1]["fault"]
+        )
     else:
         assert accuracy(fleet) > 0.85
     if pool in MODELS:

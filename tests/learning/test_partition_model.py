@@ -6,6 +6,7 @@ import pytest
 from collstream.errors import CollstreamError
 from collstream.learning.device.explain import explain
 from collstream.learning.fleet.peer_candidates import MAX_PUBLISHED_PEERS
+from collstream.learning.history.state import HEAD_BYTES, NUMBER_BYTES
 from collstream.learning.options import LearningOptions
 from collstream.learning.partition.model import PartitionModel
 from collstream.pipeline.stages.protocol import MAX_ROW_BYTES
@@ -37,7 +38,7 @@ def twelve_features(rng):
     return {f"x{place}": rng.gauss() for place in range(10)} | {"mode": rng.choice("abc"), "site": rng.choice("xyz")}
 
 
-def test_a_full_window_of_12_features_fits_16_kb_and_a_device_with_no_label_almost_nothing():
+def test_a_full_window_of_12_features_fits_16_kb_and_a_device_with_no_label_only_its_history():
     rng, fleet = random.Random(0), Neighbours()
     for _ in range(10):
         fleet.send([("busy", twelve_features(rng), rng.choice(["ok", "fault"])) for _ in range(100)])
@@ -47,7 +48,7 @@ def test_a_full_window_of_12_features_fits_16_kb_and_a_device_with_no_label_almo
     )
     before = fleet.partition_model.device_bytes
     fleet.predict(twelve_features(rng), "quiet")
-    assert fleet.partition_model.device_bytes - before < 64
+    assert fleet.partition_model.device_bytes - before < 64 + HEAD_BYTES + 12 * NUMBER_BYTES < 1800
     assert len(dump_learned(fleet.partition_model, fleet.slot("quiet"))) < 32
 
 

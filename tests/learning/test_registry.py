@@ -29,7 +29,7 @@ class Toy:
 
     classes, nbytes = ["ok", "unheard of", "fault"], 0
 
-    def predict(self, rows, inputs):
+    def predict(self, rows, inputs, derived):
         hot, heats = np.zeros(rows.size, np.float32), np.flatnonzero(rows.names == name_hash("heat"))
         hot[np.searchsorted(rows.starts, heats, "right") - 1] = rows.values[heats] > 0.7
         return np.column_stack((1.001 - hot, 0 * hot, 0.001 + hot))
@@ -101,7 +101,7 @@ def test_a_users_model_comes_and_goes_while_devices_are_open():
     assert dump_learner(load_learner(dump_learner(fleet.learner), fleet.options)) == dump_learner(fleet.learner)
 
     del found["user:mine"]
-    fleet.trained = {"forest": fleet.trained["forest"]}
+    del fleet.trained["user:mine"]
     fleet.share()
     assert scores(model, slot) == found
     assert [fleet.predict({"heat": heat})[0] for heat in (0.1, 0.95)] == ["ok", "fault"]

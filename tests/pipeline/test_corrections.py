@@ -6,6 +6,7 @@ from collections import Counter
 import orjson
 import pytest
 
+from collstream.learning.features.hashing import NUMBER
 from collstream.learning.iusds.training_set import join
 from collstream.pipeline.devices.model_cache import ModelCache
 from collstream.pipeline.devices.sampler import Sampler
@@ -74,7 +75,7 @@ def test_labels_that_went_in_the_wrong_way_round_are_put_right(right, wrong, noi
     for _ in range(14):  # A minute, after which the last chunk closes.
         deployment.share()
     assert lost() < 0.02
-    history, truths = join(list(deployment.both.trainer._history.values())), {x["heat"]: y for _, x, y in rows}
+    history, truths = join(list(deployment.both.trainer.balanced.pieces.values())), {x["heat"]: y for _, x, y in rows}
     names = list(history.stands_for)
     assert [names[label] for label in history.labels] == [truths[heat] for heat in history.rows.values]
     worn = sum(y == "worn" for *_, y in rows) / len(rows)
@@ -123,9 +124,13 @@ def test_chunks_and_the_trainer_count_exactly_the_labels_that_stand_whenever_the
             rows = {serial: row for serial, row in rows.items() if serial not in serials}
         counts.update(chunk["stands_for"])
         rows |= {row["serial"]: row for row in chunk["rows"] + chunk["held_out"]}
-    history = join(list(steady.trainer._history.values()))
+    history = join(list(steady.trainer.balanced.pieces.values()))
     assert counts == history.stands_for == Counter(filter(None, labels.values()))
     assert history.serials.tolist() == sorted(rows)
+    sample = join(list(steady.trainer.sample.pieces.values()))
+    numbers = sample.rows.values[sample.rows.kinds == NUMBER].astype(int).tolist()
+    assert [list(sample.stands_for)[label] for label in sample.labels] == [labels[number] for number in numbers]
+    assert len(set(numbers)) == len(numbers) > 200
     assert all(row["label"] == labels[row["features"]["number"]] for row in rows.values())
     assert len({row["features"]["number"] for row in rows.values()}) == len(rows) > 200
 

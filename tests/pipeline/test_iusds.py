@@ -20,7 +20,7 @@ def test_labels_become_chunks_a_fleet_model_and_a_forest():
     assert both.iusds.unsaved_bytes() > 0
     both.checkpoint()
     assert both.iusds.unsaved_bytes() == both.trainer.unsaved_bytes() == 0
-    assert [key for key, _ in both.models] == [b"fleet", b"forest"]
+    assert [key for key, _ in both.models] == [b"fleet", b"forest", b"extra", b"boost"]
     assert accuracy(load_forest(both.models[1][1]), plant(1, 500, 0.03)) > 0.95
     chunks = list(map(orjson.loads, both.chunks))
     assert [chunk["id"] for chunk in chunks] == [f"0-{n}" for n in range(both.counters["chunks_total",])]
@@ -83,7 +83,7 @@ def test_a_quiet_stream_gets_its_forest_across_a_restart():
     assert both.chunks == []
     both.restore()
     both.checkpoint(11_000)
-    assert (len(both.chunks), both.models[-1][0]) == (1, b"forest")
+    assert len(both.chunks) == 1 and b"forest" in dict(both.models)
     assert list(both.iusds_table.scan(b"fresh/")) == []
 
 

@@ -8,6 +8,7 @@ import orjson
 import psutil
 import pytest
 
+from collstream.learning.models.boosting.library import load_lightgbm
 from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.backtest.warm_up import compile_kernels
 from collstream.pipeline.options import JoinOptions, Options
@@ -30,6 +31,7 @@ def inventions(n):
 
 def flood():
     compile_kernels()
+    load_lightgbm()
     cap = psutil.Process().memory_info().data + SPARE_BYTES
     resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     driver = Driver(Options(join=JoinOptions(cache_megabytes=20, most_waiting=5000)), 2, lag_records=4000)

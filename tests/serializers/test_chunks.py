@@ -13,7 +13,7 @@ from collstream.learning.iusds.chunker import Chunk, ChunkRow
 from collstream.learning.models.forest import train
 from collstream.serializers.chunker import HEAD, RECORDS, load_chunker
 from collstream.serializers.chunks import dump_chunk, load_chunk
-from collstream.serializers.history import COUNTS, PIECE, dump_piece, load_counts, load_piece
+from collstream.serializers.training_set import COUNTS, PIECE, dump_piece, load_counts, load_piece
 from support.labelled import jumble
 
 HOT, COOL = ChunkRow(7, "fault", {"heat": 80.5, "note": "loud fan"}, 90), ChunkRow(9, "ok", {"heat": 21}, 60)
@@ -31,12 +31,13 @@ def test_the_golden_chunk_is_what_is_written_and_the_golden_piece_is_what_it_hol
     removed = {"noise": 2, "outliers": 1, "weak_ranges": 3, "random": 23}
     written = dump_chunk(Chunk(41, [HOT], {"ok": 30, "fault": 1}, removed, [COOL], (5, 36), {"ok": [2]}))
     assert orjson.loads(written) == orjson.loads(golden("chunk-1.json")) | {
+        "extra": [],
         "counted": [5, 36],
         "retracted": {"ok": [2]},
     }
     rows = [array.tolist() for array in encode([HOT.features, COOL.features])]
     expected = [*rows, [7, 9], [1, 0], [False, True]], {"ok": 30, "fault": 1}
-    assert plain(load_chunk(golden("chunk-1.json"))) == plain(load_piece(golden("trainer-piece-1.bin"))) == expected
+    assert plain(load_chunk(golden("chunk-1.json"))[0]) == plain(load_piece(golden("trainer-piece-1.bin"))) == expected
 
 
 def test_the_golden_state_opens():
@@ -50,7 +51,7 @@ def test_the_golden_state_opens():
 @pytest.mark.parametrize("seed", range(8))
 def test_any_records_survive_a_chunk_and_the_trainers_state(seed):
     records = [ChunkRow(place, label, features, 0) for place, (features, label) in enumerate(jumble(seed, 60))]
-    piece = load_chunk(dump_chunk(Chunk(0, records, {record.label: 1 for record in records}, {})))
+    piece = load_chunk(dump_chunk(Chunk(0, records, {record.label: 1 for record in records}, {})))[0]
     assert plain(piece)[0][:5] == [array.tolist() for array in encode(record.features for record in records)]
     assert plain(load_piece(dump_piece(piece))) == plain(piece)
 

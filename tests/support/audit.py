@@ -9,7 +9,7 @@ from collstream.learning.fleet.learner import FleetLearner
 from collstream.learning.options import LearningOptions
 from collstream.serializers.chunker import load_chunker
 from collstream.serializers.examples import load_examples
-from collstream.serializers.history import load_counts
+from collstream.serializers.training_set import load_counts
 from collstream.tests.support.kafka import wait_for
 
 

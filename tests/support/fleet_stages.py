@@ -29,7 +29,7 @@ class Both:
 
     def restore(self):
         self.iusds = IusdsStage(Options(), self.iusds_table, self.counters)
-        self.trainer = TrainerStage(self.trainer_table, self.counters)
+        self.trainer = TrainerStage(Options().learning, self.trainer_table, self.counters)
 
     def send(self, records):
         examples = [EncodedExample.of(f"d{place % 40}", *record, b"") for place, record in enumerate(records)]

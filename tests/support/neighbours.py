@@ -1,15 +1,23 @@
 """A partition model and a fleet learner wired directly, for tests that look inside them."""
 
 import random
+from collections import Counter
 
 import numpy as np
 
 from collstream.learning.features.columns import encode
 from collstream.learning.fleet.learner import Example, FleetLearner
 from collstream.learning.fleet.snapshots import SharedModels
+from collstream.learning.iusds.chunker import Chunk, ChunkRow
+from collstream.learning.iusds.weighted_sample import training_set
+from collstream.learning.models.anomaly import train_anomaly
+from collstream.learning.models.boosting.library import load_lightgbm
+from collstream.learning.models.boosting.training import train_boosted
 from collstream.learning.models.forest import train
 from collstream.learning.options import LearningOptions
 from collstream.learning.partition.model import LabelEvent, PartitionModel
+from collstream.serializers.boosting import dump_anomaly, dump_boosted
+from collstream.serializers.chunks import dump_chunk, load_chunk
 from collstream.serializers.models import dump_model, load_model
 
 
@@ -28,7 +36,7 @@ class Neighbours:
         self.options = LearningOptions(**settings)
         self.partition_model, self.learner = PartitionModel(self.options, 0), FleetLearner(self.options)
         self.slots, self.examples, self.peers, self.trained = {}, [], {}, {}
-        self.sent = []
+        self.sent, self.rows = [], []
 
     def slot(self, device):
         if device not in self.slots:
@@ -45,7 +53,7 @@ class Neighbours:
             devices += [device] * (1 + (label is not None))
             features += [record] * (1 + (label is not None))
         outcome = self._step(devices, features, labels)
-        self.sent += [(devices[event], features[event], outcome.meta_features[event].tobytes()) for event in predicted]
+        self.sent += [(devices[event], features[event], outcome.served[event]) for event in predicted]
         names = [*outcome.classes, None]
         return [
             (
@@ -75,7 +83,11 @@ class Neighbours:
 
     def share(self):
         """Models travel as bytes, as they do on the topic."""
-        self.learner.learn(self.examples)
+        for example, (learned, _, weight, derived) in zip(
+            self.examples, self.learner.learn(self.examples), strict=True
+        ):
+            if learned:
+                self.rows.append(ChunkRow(learned.serial, learned.label, example.features, 0, weight, derived))
         self.examples = []
         self.peers |= {
             str(slot): model and load_model(dump_model(model))
@@ -93,4 +105,15 @@ class Neighbours:
         for at in range(0, count, 50):
             self.send(records[at : at + 50])
             self.share()
+            if at == count // 100 * 50:
+                self.train_on_sample()
         return self
+
+    def train_on_sample(self):
+        """Fit the models of the weighted sample, which the next `share` hands out."""
+        chunk = Chunk(0, self.rows, Counter(row.label for row in self.rows), {})
+        data = training_set([load_chunk(dump_chunk(chunk))[1]], self.options.history)
+        models = {key: dump_boosted(model) for key, model in train_boosted(load_lightgbm(), data, 0).items()}
+        if anomaly := train_anomaly(data):
+            models["anomaly"] = dump_anomaly(anomaly)
+        self.trained |= {key: load_model(model) for key, model in models.items()}

@@ -89,7 +89,7 @@ def choose_columns(rows: HashedBatch, labels: NDArray[np.int32], prior: NDArray[
     for entries in commonest(rows.tokens, numbers, MAX_NUMBERS):
         values = rows.values[entries]
         order = np.argsort(values)
-        if not _is_clock(values, order, entry_labels[entries], prior):
+        if not is_clock(values, order, entry_labels[entries], prior):
             cuts[int(rows.tokens[entries[0]])] = _cuts(values[order])
     for token in most_telling(rows.tokens[others], entry_labels[others], np.bincount(labels), MAX_TOKENS).tolist():
         cuts.setdefault(token, np.empty(0))
@@ -128,7 +128,7 @@ def _cuts(ordered: NDArray[np.float64]) -> NDArray[np.float64]:
     return (ordered[steps] / 2 + ordered[steps + 1] / 2).clip(-_LARGEST_CUT, _LARGEST_CUT)
 
 
-def _is_clock(
+def is_clock(
     values: NDArray[np.float64], order: NDArray[np.int64], labels: NDArray[np.int32], prior: NDArray[np.float64]
 ) -> bool:
     """Whether a number just follows the order of arrival. Trees would learn from it that old rows are rare ones.

@@ -8,7 +8,6 @@ from numpy.typing import NDArray
 from ...compiled.arrays import Bytes, Floats
 from ...compiled.jit import kernel
 from ...features.hashing import HashedBatch
-from ...features.quantiles import Sparse
 from .calibration import Calibration
 from .columns import Columns
 
@@ -53,7 +52,7 @@ class Forest:
             array.nbytes for array in (*self.trees, self._packed.nodes, self._packed.leaves)
         )
 
-    def predict(self, rows: HashedBatch, _inputs: Sparse | None = None, /) -> Floats:
+    def predict(self, rows: HashedBatch, _inputs: object = None, _derived: object = None, /) -> Floats:
         """For each row, the probability of each of `classes` in the real stream, not in the balanced rows."""
         return self.calibration.apply(self.votes(self.columns.code(rows), self.trees.roots))
 

@@ -1,0 +1,1 @@
+"""Gradient-boosted trees on a record and its derived features: LightGBM trains them, and a kernel serves them."""
