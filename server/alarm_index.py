@@ -41,11 +41,13 @@ def time_text(moment_ms: int) -> str:
 
 
 def incident_of(alarm: str) -> str:
-    """An alarm that is opened again has its first id, then ~ and a count."""
+    """An alarm's first id. One that is opened again has that id, then ~ and a count."""
     return alarm.partition("~")[0]
 
 
 class AlarmIndex:
+    """The open alarms, and the latest closed ones and verdicts, in SQLite."""
+
     def __init__(self) -> None:
         self._database = sqlite3.connect("", isolation_level=None)  # SQLite's name for a file that deletes itself.
         self._database.executescript(_SCHEMA)
@@ -87,12 +89,12 @@ class AlarmIndex:
         return None
 
     def verdict(self, alarm: str) -> Fields | None:
-        """The last on an alarm's incident, even if it was undone."""
+        """The last verdict on an alarm's incident, even if it was undone."""
         row = self._execute("SELECT message FROM verdicts WHERE incident = ?", [incident_of(alarm)]).fetchone()
         return orjson.loads(row[0]) if row else None
 
     def page(self, state: State, device: str | None, after: Cursor | None, limit: int) -> Page:
-        """Newest first, by when they opened or closed."""
+        """One page of alarms, newest first by when they opened or closed."""
         where, values = ("1", []) if device is None else ("device = ?", [device])
         [total] = self._execute(f"SELECT count(*) FROM {state} WHERE {where}", values).fetchone()
         rows = self._execute(
@@ -104,7 +106,10 @@ class AlarmIndex:
         return Page(alarms, total, rows[limit - 1][:2] if len(rows) > limit else None)
 
     def _with_verdict(self, alarm: Fields) -> Fields:
-        """A dismissal does not hold for an alarm that has since been opened again."""
+        """The alarm with its verdict, if it has one.
+
+        A dismissal does not hold for an alarm that has since been opened again.
+        """
         verdict = self.verdict(alarm["alarm"]) or {}
         holds = verdict.get("verdict") == "confirmed" or (verdict.get("verdict") and verdict["alarm"] == alarm["alarm"])
         return alarm | {"verdict": verdict} if holds else alarm

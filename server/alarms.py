@@ -25,6 +25,8 @@ _LOOK_SECONDS, _RETRY_SECONDS = 0.1, 5
 
 
 class Alarms:
+    """Keeps an `AlarmIndex` up to date, and records verdicts."""
+
     def __init__(self, link: Link, messages: Messages, workers: Workers) -> None:
         self._link, self._messages, self._workers = link, messages, workers
         self._index, self._followed = AlarmIndex(), dict[str, str]()
@@ -35,7 +37,7 @@ class Alarms:
         return {kind: topic.id for kind, topic in self._link.topics.items() if kind in _TOPICS}
 
     async def run(self) -> NoReturn:
-        """Starts over whenever a topic appears or is made again."""
+        """Follow the alarms' topics, starting over whenever one appears or is made again."""
         while True:
             self._index.close()
             self._index, self._followed = AlarmIndex(), self._topic_ids()
@@ -69,7 +71,7 @@ class Alarms:
             thread.shutdown(wait=False)
 
     async def index(self) -> AlarmIndex:
-        """Once it has been read to its end. Use it before the next `await`."""
+        """The index, once its topics have been read to their ends. Use it before the next `await`."""
         await self._link.clients(*_TOPICS)
         with contextlib.suppress(TimeoutError):
             async with asyncio.timeout(self._link.timeout_seconds):
@@ -112,7 +114,7 @@ class Alarms:
         raise HttpError(404, "there is no such alarm, open or among the latest to close")
 
     async def _record(self, alarm: Fields, label: Fields, verdict: Fields) -> Fields:
-        """The label goes first. If its verdict is then lost, the same request can safely be made again."""
+        """Send the label, and then the verdict. If that is lost, the same request can safely be made again."""
         await self._messages.store([Outgoing(alarm["device"], orjson.dumps(label))])
         verdict = {"alarm": alarm["alarm"], "device": alarm["device"]} | verdict
         verdict["time"] = time_text(time.time_ns() // 1_000_000)

@@ -27,6 +27,8 @@ _CONTENT_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript
 
 
 class Api:
+    """The aiohttp application and its handlers."""
+
     def __init__(self, link: Link, layout: Layout, token: str) -> None:
         self._link, self._token, self._in_flight = link, token, guards.InFlight()
         self._messages, self._workers = Messages(link, layout), Workers(link)
@@ -91,7 +93,7 @@ class Api:
             return await handler(request)
 
     async def _body(self, request: web.Request) -> Any:
-        """JSON, whatever type it is sent as: `curl -d` calls it a form."""
+        """The body as JSON, whatever type it is sent as: `curl -d` calls it a form."""
         try:
             async with asyncio.timeout(self._link.timeout_seconds):
                 return read_body(await request.read())

@@ -32,7 +32,7 @@ _HOST = re.compile(r"(?:\[([0-9a-f:.]+)\]|([^:\[\]]+))(?::\d*)?")
 
 
 def is_loopback(host: str) -> bool:
-    """By its spelling alone. Whoever owns any other name decides where it leads."""
+    """Whether a host is loopback by its spelling alone. Whoever owns any other name decides where it leads."""
     try:
         return ipaddress.ip_address(host).is_loopback
     except ValueError:
@@ -40,14 +40,14 @@ def is_loopback(host: str) -> bool:
 
 
 def check_host(request: web.Request) -> None:
-    """For a server with no token. With one, a rebound page has nothing to show."""
+    """Refuse a `Host` that is not loopback, against DNS rebinding. A server with a token has no need to."""
     found = _HOST.fullmatch(request.headers.get("Host", "localhost").lower())
     if not (found and is_loopback(found[1] or found[2])):
         raise HttpError(403, "without COLLSTREAM_SERVE_TOKEN, the host must be localhost or a loopback address")
 
 
 def check_origin(request: web.Request) -> None:
-    """Another site may link to the console, and do nothing else. Another port of this host is another site."""
+    """Refuse a request from another site's page, or another port's, unless it follows a link to the console."""
     headers = request.headers
     if (site := headers.get("Sec-Fetch-Site")) in ("same-origin", "none"):
         return

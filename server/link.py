@@ -26,6 +26,8 @@ class Clients:
 
 
 class Link:
+    """Keeps the Kafka clients and the list of topics up to date."""
+
     def __init__(self, connection: Connection, deployment: Deployment, timeout_seconds: float) -> None:
         self.connection, self.deployment, self.timeout_seconds = connection, deployment, timeout_seconds
         self.topics: dict[str, TopicInfo] = {}  # Those that exist, by their kinds.
@@ -36,7 +38,7 @@ class Link:
         self._looking: asyncio.Task[None] | None = None
 
     async def clients(self, *kinds: str) -> Clients:
-        """Raises a 503 while Kafka is away. If one of these topics is missing, it looks again first."""
+        """The Kafka clients, or a 503 while Kafka is away. If one of these topics is missing, it looks again first."""
         await self._looked.wait()
         if not self._problem and not all(kind in self.topics for kind in kinds):
             await self.look()
@@ -80,7 +82,7 @@ class Link:
         return self._report(None)
 
     def fail(self, error: CollstreamError) -> None:
-        """A client cannot go on. The next look makes new ones."""
+        """Drop the clients after a fatal error. The next look makes new ones."""
         self._drop_clients()
         self._report(str(error))
 

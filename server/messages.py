@@ -38,11 +38,13 @@ class Outgoing(NamedTuple):
 
 
 class Messages:
+    """Checks, sends and waits for the messages of requests."""
+
     def __init__(self, link: Link, layout: Layout) -> None:
         self._link, self._parser, self._topic = link, Parser(layout, "own"), link.deployment.topic("records")
 
     def check(self, body: Any, *, records: bool) -> list[Outgoing]:
-        """One message or a list of them, taken whole or refused whole."""
+        """Check one message or a list of them, which is taken whole or refused whole."""
         if type(body) is not list:
             return [self._check_one(body, records)]
         if len(body) > MAX_LIST_ITEMS:
@@ -70,7 +72,7 @@ class Messages:
         return Outgoing(device, value)
 
     async def store(self, messages: Sequence[Outgoing], kind: str = "records") -> list[dict[str, Any]]:
-        """Returns each message's place, once Kafka has them all."""
+        """Send the messages. Returns each one's partition and offset, once Kafka has them all."""
         attempt = _Attempt(self._link, topic := self._link.deployment.topic(kind))
         async with attempt.reporting():
             return [

@@ -13,7 +13,7 @@ _HEADERS = {
 
 
 class HttpError(Exception):
-    """Its text is one line that names the cause. `fields` go beside it in the body."""
+    """An error response. Its text is one line that names the cause. `fields` go beside it in the body."""
 
     def __init__(self, status: int, reason: str, **fields: Any) -> None:
         super().__init__(reason)

@@ -27,7 +27,10 @@ async def serve(
     address: tuple[str, int],
     listening: Callable[[int], None],
 ) -> None:
-    """It needs neither Kafka nor a worker to start. `listening` is told the port. Requests in flight get to finish."""
+    """Run the server.
+
+    It needs neither Kafka nor a worker to start. `listening` is told the port. Requests in flight get to finish.
+    """
     host, port = address
     if not (options.serve_token or is_loopback(host)):
         raise CollstreamError(f"other machines could reach --host {host!r}, so set COLLSTREAM_SERVE_TOKEN first")

@@ -15,6 +15,8 @@ Delivery = asyncio.Future[Message]  # The message as Kafka has it, or with its e
 
 
 class Sender:
+    """A producer that a thread of its own polls, so that the event loop never blocks on it."""
+
     def __init__(self, connection: Connection, timeout_seconds: float, fail: Callable[[CollstreamError], None]) -> None:
         config = {
             "enable.idempotence": True,

@@ -35,7 +35,10 @@ class _Watch:
 
 
 class Tail:
-    """One thread owns the consumer, and passes on only the messages whose keys are wanted. The rest is on the loop."""
+    """Gives new messages to the requests that wait for their keys.
+
+    One thread owns the consumer, and drops the messages that nobody wants. All else runs on the event loop.
+    """
 
     def __init__(
         self, connection: Connection, deployment: Deployment, admin: Admin, fail: Callable[[CollstreamError], None]

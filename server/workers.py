@@ -22,6 +22,8 @@ _STRAGGLER_SECONDS, _BUSY_SECONDS = 2, 0.25
 
 
 class Workers:
+    """Sends queries to the workers, and gathers their replies."""
+
     def __init__(self, link: Link) -> None:
         self._link, self._turns = link, asyncio.Semaphore(MAX_QUERIES_IN_FLIGHT)
 

@@ -93,7 +93,10 @@ class Admin:
             self.client.poll(0)  # Or its log lines pile up.
 
     def _answered(self, future: Future[Any]) -> bool:
-        """librdkafka asks the broker that its last metadata named, even a dead one. New metadata names another."""
+        """Whether a request has its answer, after a short wait.
+
+        librdkafka asks the broker that its last metadata named, even a dead one. New metadata names another.
+        """
         if not wait([future], 0.25).done:
             with contextlib.suppress(KafkaException):
                 self.client.list_topics("__consumer_offsets", timeout=0.25)
@@ -124,7 +127,10 @@ class Admin:
         return self._offsets(partitions, OffsetSpec.earliest(), IsolationLevel.READ_UNCOMMITTED)
 
     def end_offsets(self, partitions: Iterable[Partition], *, committed: bool = True) -> dict[Partition, int]:
-        """Committed messages end at the first transaction that is still open."""
+        """The offset after each partition's last message.
+
+        Committed messages end at the first transaction that is still open.
+        """
         isolation = IsolationLevel.READ_COMMITTED if committed else IsolationLevel.READ_UNCOMMITTED
         return self._offsets(partitions, OffsetSpec.latest(), isolation)
 
@@ -205,7 +211,7 @@ def check_topics(admin: Admin, deployment: Deployment) -> Cluster:
 
 
 def _create(admin: Admin, deployment: Deployment, kinds: Iterable[str]) -> None:
-    """With the configs that the cluster takes. Hosted ones refuse some, and do not all say which."""
+    """Create topics with the configs that the cluster takes. Hosted ones refuse some, and do not all say which."""
     replication, refused = deployment.replication or admin.safe_replication(), dict[str, list[str]]()
 
     def request(kind: str, configs: dict[str, str], *, validate_only: bool = False) -> Future[Any]:

@@ -13,7 +13,10 @@ _RETRY_SECONDS = 10
 
 
 class MskTokens:
-    """Never log a token: it is a signed request, and logs in whoever has it."""
+    """Makes a new token whenever a client asks.
+
+    Never log a token: it is a signed request, and logs in whoever has it.
+    """
 
     def __init__(self, region: str) -> None:
         try:

@@ -28,7 +28,7 @@ COSTS = {
 
 
 def max_message_bytes(configs: Mapping[str, str]) -> int:
-    """A hosted cluster may leave any config out of its replies."""
+    """The largest message that a topic takes. A hosted cluster may leave any config out of its replies."""
     return min(int(configs.get("max.message.bytes", MIN_MESSAGE_LIMIT_BYTES)), MAX_MESSAGE_BYTES)
 
 
@@ -39,6 +39,8 @@ def tombstone_ms(configs: Mapping[str, str]) -> int:
 
 
 class Topic(NamedTuple):
+    """How one kind of topic is made."""
+
     keep_days: int | None  # None is compacted: the last value of each key, for ever.
     sharded: bool = False  # Made with the deployment's partition count, and not with one.
     any_partitions: bool = False

@@ -82,7 +82,7 @@ class Connection(Settings):
 
     @property
     def encrypted(self) -> bool:
-        """A password goes in clear only for someone who asks for that."""
+        """Whether to use TLS. A password goes in clear only for someone who asks for that."""
         if self.tls == "auto":
             return bool(self._logs_in or self.tls_ca_file or self.tls_key_file)
         return self.tls == "true"
@@ -118,7 +118,10 @@ class Connection(Settings):
         return config
 
     def _login(self) -> dict[str, Any]:
-        """The client fetches a new token before the last expires, and logs in again when the broker asks."""
+        """The client's SASL config.
+
+        The client fetches a new token before the last expires, and logs in again when the broker asks.
+        """
         mechanism, user, password = self.sasl_mechanism, self.sasl_username, self.sasl_password
         if mechanism in _WITH_PASSWORD:
             return {"sasl.mechanism": mechanism, "sasl.username": user, "sasl.password": password}

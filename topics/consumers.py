@@ -21,7 +21,7 @@ _OWN_FETCH_BYTES, _ONE_BATCH_BYTES = 4 << 20, 1000
 
 
 def consumer_config(connection: Connection, deployment: Deployment, topics: Iterable[str]) -> dict[str, Any]:
-    """For a consumer that is told its partitions of these topics, and reads only committed messages."""
+    """The config of a consumer that is assigned its partitions, and reads only committed messages."""
     fetch_bytes = MAX_INPUT_FETCH_BYTES if deployment.sources.keys() & topics else _OWN_FETCH_BYTES
     return connection.confluent() | {
         "group.id": deployment.group("reader"),  # The client wants one. It is never joined or committed to.
@@ -40,7 +40,10 @@ def _fetching(size_bytes: int) -> dict[str, int]:
 
 
 def raise_if_denied(doing: str, error: KafkaError) -> None:
-    """A consumer gets over its other errors by itself, a failed login too: a token may be late."""
+    """Raise a fatal error or a missing ACL.
+
+    A consumer gets over its other errors by itself, a failed login too: a token may be late.
+    """
     if error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
         raise failure(doing, error)
 

@@ -85,7 +85,10 @@ class Reader:
         self._consumer.seek(TopicPartition(self._topic, partition, end))
 
     def _end(self, partition: int) -> float:
-        """Where it ended when first read. The client reports an end only after a pause, which a busy one never has."""
+        """A partition's end offset when it was first read.
+
+        The client reports an end only after a pause, which a busy partition never has.
+        """
         if partition not in self._ends:
             _, end = self._consumer.get_watermark_offsets(TopicPartition(self._topic, partition), cached=True)
             if end <= 0:

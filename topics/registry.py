@@ -55,7 +55,10 @@ def _is_url(url: str) -> bool:
 
 
 class Registry:
-    """Only the registry's own word that it has no such schema refuses a message. All else is waited out."""
+    """Fetches schemas.
+
+    A message is refused only if the registry says that it has no such schema. Any other failure is waited out.
+    """
 
     def __init__(self, options: RegistryOptions) -> None:
         from confluent_kafka.schema_registry import SchemaRegistryClient  # Slow to import.

@@ -39,7 +39,7 @@ class StoredSettings:
 
 
 def change_key(variable: str) -> bytes:
-    """Each change has its own, so that two people who change different settings do not undo each other."""
+    """The key of a change to one setting. Each has its own, so that changes to two do not undo each other."""
     return CHANGE_PREFIX + variable.encode()
 
 
@@ -48,7 +48,7 @@ def change_rows(changes: Variables) -> dict[bytes, bytes | None]:
 
 
 def read_stored_settings(admin: Admin, connection: Connection, deployment: Deployment) -> StoredSettings:
-    """Nothing is stored until a worker of release 0.2.0 or later has run."""
+    """Read the whole settings topic. Nothing is stored until a worker of release 0.2.0 or later has run."""
     stored, topic = StoredSettings(), deployment.topic("settings")
     if admin.describe([topic]):
         with Reader(connection, deployment, topic, [0]) as reader:

@@ -12,6 +12,8 @@ from .sample import Sample, Topic, joined, take_sample
 
 
 class Checkup(NamedTuple):
+    """What workers would make of the samples, and what is wrong with that."""
+
     samples: list[Sample]
     labels: list[str | None]  # Of each sampled record.
     features: list[Feature]

@@ -86,7 +86,7 @@ def run(args: argparse.Namespace) -> int:
 def _show_proposal(
     console: Console, topics: Sequence[Topic], options: Options, decoding: Decoding, checkup: Checkup
 ) -> None:
-    """Only settings that have been tried on the sample are proposed."""
+    """Print better settings as `export` lines. Only settings that have been tried on the sample are proposed."""
     current, own = options.layout, [topic for topic in topics if topic.kind != "own"]
     if layout := proposed(own, options, decoding):
         if not checkup.problems:  # What works is the user's choice, and stays.
@@ -96,9 +96,8 @@ def _show_proposal(
                 "\nProposed settings, which were tried on this sample. Check that each names the right field:"
             )
             for setting in Layout.declared():
-                if (value := getattr(layout, setting.name)) != setting.default or value != getattr(
-                    current, setting.name
-                ):
+                value = getattr(layout, setting.name)
+                if value != setting.default or value != getattr(current, setting.name):
                     print(f"export {setting.variable}={shlex.quote(setting.show(value))}", flush=True)
             console.print()
     elif checkup.problems and any(topic.messages for topic in own):

@@ -17,6 +17,8 @@ Column = dict[int, str | float]  # A feature's value in each record that has it.
 
 
 class Feature(NamedTuple):
+    """One row of the table of features that `doctor` prints."""
+
     name: str
     kind: str
     present: float
@@ -26,7 +28,7 @@ class Feature(NamedTuple):
 
 
 def survey(records: Sequence[Record], labels: Sequence[str | None]) -> list[Feature]:
-    """The suspects first, and then the commonest."""
+    """Describe each feature: first those that look like an id, a clock or the label, and then the commonest."""
     columns: dict[str, Column] = {}
     texts = set()
     for place, record in enumerate(records):
@@ -81,7 +83,10 @@ def _suspicion(
 
 
 def _is_usable(column: Column, suspicion: str, records: int) -> bool:
-    """A number that never repeats may be an amount, and one that only rises may be wear."""
+    """Whether a feature could teach anything.
+
+    A number that never repeats may be an amount, and one that only rises may be wear.
+    """
     values = set(column.values())
     if suspicion == "an id":
         return not any(isinstance(value, str) for value in values)
@@ -91,7 +96,7 @@ def _is_usable(column: Column, suspicion: str, records: int) -> bool:
 
 
 def _is_time(value: str | float) -> bool:
-    """ISO 8601, or an epoch between 2017 and 2049 in seconds or their thousandths, millionths or billionths."""
+    """Whether it is ISO 8601, or an epoch from 2017 to 2049 in seconds, milli-, micro- or nanoseconds."""
     if isinstance(value, str):
         return bool(_DATE_AND_TIME.match(value))
     return any(1.5e9 < value / unit < 2.5e9 for unit in (1, 1e3, 1e6, 1e9))

@@ -35,7 +35,7 @@ class Field:
 
     @functools.cached_property
     def time_format(self) -> str | None:
-        """None if it holds no times, and empty if they need no format."""
+        """The `strptime` format of its times: empty if they need none, and None if it holds no times."""
         values = list(self.values.values())
         orders: list[DayOrder | None] = [day_order(value) for value in values if type(value) is str]
         order = next(filter(None, orders), None)
@@ -55,7 +55,7 @@ class Field:
 
 
 def fields_of(bodies: Sequence[dict[str, Any]]) -> dict[str, Field]:
-    """Those that hold a single value. One whose name could not be pasted into a shell is left out."""
+    """The fields that hold a single value, by path. One whose name could not be pasted into a shell is left out."""
     fields: dict[str, Field] = {}
     for place, body in enumerate(bodies):
         for path, value in leaves(body):

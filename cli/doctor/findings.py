@@ -15,6 +15,8 @@ _SHOWN_CLASSES = 8
 
 
 class Finding(NamedTuple):
+    """One problem or warning."""
+
     fatal: bool  # The settings cannot work.
     text: str
     untried: bool = False  # The sample could not show whether they can.
@@ -74,7 +76,10 @@ def about_labels(
 
 
 def about_thresholds(samples: Sequence[Sample], classes: Mapping[str, str], options: Options) -> Iterator[Finding]:
-    """`classes` has the name of each that was sampled or is assumed, by its key."""
+    """Check that thresholds and alarms name real classes.
+
+    `classes` has the name of each class that was sampled or is assumed, by its key.
+    """
     has_labels = any(sample.labels or any(record.label for record in sample.records) for sample in samples)
     named = [("COLLSTREAM_THRESHOLDS", "threshold for", name) for name in options.learning.class_thresholds()]
     for variable, what, name in named + [("COLLSTREAM_ALARM_ON", "alarm on", name) for name in options.alarms.alarm_on]:

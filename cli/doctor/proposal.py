@@ -37,7 +37,7 @@ class _Messages(NamedTuple):
 
 
 def propose(topics: Sequence[Topic], current: Layout, decoding: Decoding) -> Layout | None:
-    """None where no topic holds objects to go by."""
+    """Guess a layout. Returns None where no topic holds objects to go by."""
     records, labels = (_messages(topics, kind, decoding) for kind in ("records", "labels"))
     if not records.bodies:
         return None
@@ -48,7 +48,7 @@ def propose(topics: Sequence[Topic], current: Layout, decoding: Decoding) -> Lay
 
 
 class _Guess:
-    """Each step takes its field out of those that are left for the next."""
+    """Guesses the settings one by one. Each step takes its field out of those that are left for the next."""
 
     def __init__(self, current: Layout, records: _Messages, labels: _Messages) -> None:
         self._current, self._records, self._labels = current, records, labels
@@ -63,7 +63,7 @@ class _Guess:
         self._features()
 
     def _take(self, setting: str, fields: dict[str, Field], *guesses: Field | None) -> Field | None:
-        """The field that the setting names now, if there is one, or else the first guess."""
+        """Give a setting its field: the one that it names now, if that exists, or else the first guess."""
         field = fields.get(getattr(self._current, setting)) or next(filter(None, guesses), None)
         self.settings[setting] = fields.pop(field.path).path if field else getattr(Layout, setting)
         return field
@@ -86,7 +86,7 @@ class _Guess:
             self.settings["value_field"] = Layout.value_field
 
     def _device(self) -> list[str | None]:
-        """Returns each record's."""
+        """Guess the device's field. Returns each record's device."""
         keys, candidates = self._records.keys, [field for field in self._of_records.values() if _repeats(field)]
         named = _named(candidates, _DEVICE) or _named(
             self._of_records.values(), "device asset", lambda f: bool(f.names)
@@ -113,7 +113,10 @@ class _Guess:
             self._take_for_labels("id", id_, "", set())
 
     def _take_for_labels(self, role: str, of_records: Field | None, words: str, otherwise: set[Any]) -> None:
-        """The field of the labels that holds the records' values. A ticket's own id may be among those by chance."""
+        """Guess which field of the labels holds the records' devices or ids.
+
+        A ticket's own id may match those by chance, so a field called `id` is tried last.
+        """
         fields, setting, values = self._of_labels, f"label_{role}_field", of_records.names if of_records else otherwise
         if not of_records and None not in self._labels.keys:
             return
@@ -150,7 +153,7 @@ class _Guess:
             self._of_records.pop(label.path, None)
 
     def _features(self) -> None:
-        """One object, if it holds every number that is left. Otherwise all that is left."""
+        """Guess the features: one object, if it holds every number that is left, or else all that is left."""
         bodies, current = self._records.bodies, self._current.features_field
         values = [value for field in self._of_records.values() for value in field.values.values() if type(value) is str]
         marks = Counter(quantity.mark for quantity in map(read_quantity, values) if quantity)
@@ -213,7 +216,10 @@ def _items(messages: _Messages, each: str) -> _Messages:
 
 
 def _common_fields(messages: _Messages, share: float) -> dict[str, Field]:
-    """Of a change to a database, only the row as it became. Of Kafka Connect's envelope, only the payload."""
+    """The fields that over this share of the messages have.
+
+    Of a change to a database, only the new row counts. Of Kafka Connect's envelope, only the payload does.
+    """
     fields = fields_of(messages.bodies)
     fields = {path: field for path, field in fields.items() if len(field.values) > share * len(messages.bodies)}
     for root in ("payload.", ""):
@@ -232,7 +238,7 @@ def _named(fields: Iterable[Field], words: str, fits: Callable[[Field], bool] = 
 
 
 def _telling_words(field: Field) -> list[str]:
-    """Of asset.tag, asset and tag; of asset.model, only model."""
+    """The words of a path that say what it holds: of asset.tag, asset and tag; of asset.model, only model."""
     is_name = field.last_words[-1:] in (["id"], ["tag"], ["name"], ["serial"], ["no"], ["number"], ["code"], ["ref"])
     return field.words[-len(field.last_words) - 1 :] if is_name else field.last_words[-2:]
 

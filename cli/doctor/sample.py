@@ -45,6 +45,8 @@ class Label(NamedTuple):
 
 @dataclass
 class Sample:
+    """One topic's sampled messages, as records, labels and refusals."""
+
     topic: str
     kind: Kind
     messages: int = 0
@@ -67,7 +69,7 @@ def fetch(topic: str, messages: Iterable[Message], most_messages: int) -> list[F
 
 
 def take_sample(topic: Topic, reader: Reader, spelling: Callable[[str], str]) -> Sample:
-    """`spelling` gives the name by which a label's class goes."""
+    """Parse a topic's fetched messages. `spelling` gives the name by which a label's class goes."""
     sample, size_bytes = Sample(topic.name, topic.kind), 0
     for message in topic.messages:
         sample.messages += 1

@@ -18,7 +18,7 @@ _BATCH_CELLS = 200_000
 
 
 class ParquetTable(GridTable):
-    """A row's line is its number, from 1."""
+    """A Parquet file, read in batches. A row's line is its number, from 1."""
 
     typed = declares_text = True
 
@@ -61,7 +61,7 @@ def rows_of(batch: Any) -> Iterator[tuple[Any, ...]]:
 
 
 def _in_microseconds(column: Any) -> Any:
-    """Python's own types hold nothing finer."""
+    """Round nanosecond times down, since Python's own types hold nothing finer."""
     if getattr(kind := column.type, "unit", None) != "ns":
         return column
     if pa.types.is_timestamp(kind):

@@ -24,7 +24,7 @@ _CODE = re.compile(r"\d+(\.\d\d?)?")
 
 
 def form_of(cell: str) -> tuple[Form, str]:
-    """With the unit, if it is a number that has one."""
+    """What a cell looks like, and its unit if it is a number that has one."""
     if quantity := read_quantity(cell):
         is_money = quantity.mark == "1,234?" and quantity.unit.endswith(("$", "£", "¥", "₹"))  # So, thousands.
         return "whole" if is_money else quantity.mark or "whole", quantity.unit
@@ -36,7 +36,7 @@ def _is_missing(cell: str) -> bool:
 
 
 def as_number(decimal: str, cell: str) -> Cell:
-    """`decimal` is point, comma, or empty where nothing shows which."""
+    """Read a cell of a numeric column. `decimal` is point, comma, or empty where nothing shows which."""
     if decimal != "comma":
         try:
             return value if math.isfinite(value := float(cell)) else None
@@ -48,12 +48,12 @@ def as_number(decimal: str, cell: str) -> Cell:
 
 
 def as_number_or_code(decimal: str, cell: str) -> Cell:
-    """What may be a code stays text, which is then both, as it is in a message."""
+    """Read a cell that may be a code. Such a one stays text, which counts as a number and a category."""
     return text if _CODE.fullmatch(text := cell.strip()) else as_number(decimal, cell)
 
 
 def as_amount(decimal: str, cell: str) -> Cell:
-    """In a column of several units, each stays with its number."""
+    """Read a cell of a column with several units. Each unit stays with its number."""
     quantity = read_quantity(cell, decimal)
     return settled(tidy(cell), decimal) if quantity and quantity.unit else as_number(decimal, cell)
 
@@ -91,7 +91,7 @@ def written(cell: Any) -> str:
 
 
 def tidy(cell: str) -> str:
-    """Less what no one can see: padding, no-break spaces, and how an accent is stored."""
+    """A cell without what no one can see: padding, no-break spaces, and how an accent is stored."""
     return unicodedata.normalize("NFC", cell.rstrip("\0").strip().replace("\u00a0", " "))
 
 

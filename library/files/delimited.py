@@ -18,6 +18,8 @@ _RULE = re.compile(r"[ |+:]*[-=]{3}[-=+|: ]*\s*")  # Under the header, from a da
 
 
 class DelimitedTable(GridTable):
+    """A text table, whose separator and header are detected."""
+
     def __init__(self, path: Path, options: FileOptions) -> None:
         csv.field_size_limit(MAX_LINE_CHARACTERS)
         self.lines, self._skips_padding = Lines(path, options.encoding), True
@@ -36,7 +38,10 @@ class DelimitedTable(GridTable):
         return self.lines.share_read
 
     def _find_header(self, options: FileOptions, may_be_spaced: bool) -> Line:
-        """Spaces separate only where nothing else does, since names and text hold them too."""
+        """Find the header, and settle the separator.
+
+        Spaces separate only where nothing else does, since names and text hold them too.
+        """
         if not (header := find_header(self._lines(), options)):
             raise FileError(self.lines.path, None, "the file is empty")
         if may_be_spaced and not (len(names_in(header)) > 1 and any(roles_in(header, options))):
@@ -90,7 +95,7 @@ def _spaced_header(lines: Iterator[Line], options: FileOptions, needs_role: bool
 
 
 def _has_row_names(header: Line, below: list[Line]) -> bool:
-    """R writes a name before each row, and none for them in the header."""
+    """Whether each row starts with a name that has no place in the header, as R writes them."""
     if {len(line.cells) for line in below} != {len(header.cells) + 1} or not header.cells[-1].strip():
         return False
     names = {line.cells[0] for line in below}

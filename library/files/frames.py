@@ -23,7 +23,7 @@ def is_frame(data: Any) -> bool:
 
 
 def read_frame(data: Any) -> Frame:
-    """An index that has a name counts as a column."""
+    """The columns and rows of a data frame. An index that has a name counts as a column."""
     if hasattr(data, "iloc"):
         if levels := [name for name in data.index.names if name is not None and name not in data.columns]:
             data = data.reset_index(levels)
@@ -43,7 +43,7 @@ def read_frame(data: Any) -> Frame:
 
 
 class FrameTable(GridTable):
-    """A row's line is its number, from 1."""
+    """A data frame as a table. A row's line is its number, from 1."""
 
     typed = declares_text = True
 

@@ -29,7 +29,10 @@ class Line(NamedTuple):
 
 
 class GridTable(Table):
-    """Opening one reads it through, so a broken table is refused before any row of it is used."""
+    """A table whose columns' types are inferred from their cells.
+
+    Opening one reads it through, so a broken table is refused before any row of it is used.
+    """
 
     def __init__(self, path: Path, header: Line, options: FileOptions, categorical: Iterable[int] = ()) -> None:
         self._header, self.heading = header, header.text
@@ -51,7 +54,7 @@ class GridTable(Table):
 
     @abc.abstractmethod
     def _lines(self) -> Iterator[Line]:
-        """Those that are not blank, again on each call."""
+        """The rows that are not blank, from the start on each call."""
 
     def rows(self) -> Iterator[Row]:
         readers = self._readers
@@ -141,9 +144,8 @@ def _blocks(lines: Iterator[Line]) -> Iterator[list[Line]]:
     block, characters = list[Line](), 0
     for line in lines:
         block.append(line)
-        if (characters := characters + len(line.text)) > _BLOCK_CHARACTERS or len(block) * len(
-            line.cells
-        ) > _BLOCK_CELLS:
+        characters += len(line.text)
+        if characters > _BLOCK_CHARACTERS or len(block) * len(line.cells) > _BLOCK_CELLS:
             yield block
             block, characters = [], 0
     if block:

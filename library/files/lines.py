@@ -32,7 +32,10 @@ def check_is_file(path: Path) -> None:
 
 
 class Lines:
-    """Each iteration reads the file from its start, and yields lines with their ends as written."""
+    """A text file, which may be compressed.
+
+    Each iteration reads the file from its start, and yields lines with their ends as written.
+    """
 
     def __init__(self, path: Path, encoding: str, errors: str = "strict") -> None:
         check_is_file(path)

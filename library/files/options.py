@@ -12,7 +12,10 @@ SEPARATORS = {"comma": ",", "semicolon": ";", "tab": "\t", "bar": "|", "space": 
 
 @dataclasses.dataclass(frozen=True)
 class FileOptions:
-    """A column that is named here must exist. Where one is None, a column called `device`, `label` or `id` serves."""
+    """The columns' roles, and how the file is written.
+
+    A column that is named here must exist. Where one is None, a column called `device`, `label` or `id` serves.
+    """
 
     # What users give by these names, as flags or as keywords. The rest comes with the Layout.
     NAMED: ClassVar = ("device", "label", "id", "time", "text", "separator", "sheet", "encoding")

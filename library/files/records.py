@@ -29,7 +29,7 @@ class Record(NamedTuple):
 
 
 def read_records(table: Table, names: Sequence[str]) -> Iterator[Record]:
-    """`names` has one for each of the table's features."""
+    """Each row as a record. `names` has one for each of the table's features."""
     features = list(zip(names, table.features, strict=True))
     codes = [name for name, place in features if table.columns[place].codes]
     for line, _, cells, _ in table.rows():

@@ -26,6 +26,8 @@ class _Sheet(NamedTuple):
 
 
 class SheetTable(GridTable):
+    """One sheet of a workbook."""
+
     typed = True
 
     def __init__(self, path: Path, sheet: _Sheet, header: Line, options: FileOptions) -> None:
@@ -102,7 +104,7 @@ def _likeness(header: Line, options: FileOptions) -> tuple[int, ...]:
 
 
 def _lines(loaded: _Sheet) -> Iterator[Line]:
-    """A cell that is merged with those below it, such as a device's name, fills them."""
+    """The rows that are not blank. A cell that is merged with those below it, such as a device's name, fills them."""
     if (sheet := loaded.cells).start is None:
         return
     left, filled, merged = sheet.start[1], dict[int, tuple[int, Any]](), dict[int, list[tuple[int, int]]]()

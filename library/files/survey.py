@@ -31,7 +31,10 @@ _SPREADSHEET_DAYS = range(36_526, 51_136)  # The years 2000 to 2039.
 
 
 class Survey:
-    """The forms of one column's cells. A block's equal cells count once: `off` in most rows leaves a column numbers."""
+    """Counts the forms of one column's cells, to infer its type.
+
+    Equal cells in a block count once, so a column of numbers stays one though most of its rows say `off`.
+    """
 
     def __init__(self, path: Path, name: str) -> None:
         self._path, self._name = path, name
@@ -57,7 +60,7 @@ class Survey:
                 self._may_be_codes = True  # As numbers, 007 would be 7, and version 2.10 would be 2.1.
 
     def _add_typed(self, cells: Sequence[Any]) -> list[str]:
-        """Returns what is left to be judged as text."""
+        """Count the cells that are not strings. Returns the strings, which are left to be judged as text."""
         self.holds_lists |= not {list, dict}.isdisjoint(map(type, cells))
         self.counts["whole"] += (count := len({cell for cell in cells if type(cell) in (int, float)}))
         self._typed |= count > 0

@@ -32,7 +32,10 @@ class Row(NamedTuple):
 
 
 class Table(abc.ABC):
-    """`device`, `label`, `id`, `time` and `features` are places in `columns`, and in each row's cells."""
+    """Rows under named columns.
+
+    `device`, `label`, `id`, `time` and `features` are places in `columns`, and in each row's cells.
+    """
 
     columns: list[Column]
     heading: str  # The header as written: with rows' texts after it, it makes a file of the same kind.
@@ -67,7 +70,7 @@ class Table(abc.ABC):
         return 0.0
 
     def place_of(self, *names: str | None) -> int | None:
-        """Of the first of these columns that it has."""
+        """The place of the first of these columns that the table has."""
         return next((place for name in names if name and (place := self._find(None, name, ())) is not None), None)
 
     def need_label(self) -> int:

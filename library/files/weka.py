@@ -22,6 +22,8 @@ _ATTRIBUTE = re.compile(r"""(@attribute ('[^']*'|"[^"]*"|[^\s'"]+))\s+(integer|r
 
 
 class ArffTable(Table):
+    """An ARFF file, whose header declares its columns' types."""
+
     def __init__(self, path: Path, options: FileOptions) -> None:
         self.lines, self._taken = Lines(path, options.encoding), list[str]()
         attributes = self._decode()["attributes"]

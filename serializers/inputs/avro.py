@@ -11,6 +11,7 @@ from .schemas import Schema
 
 
 def avro_reader(schema: Schema) -> Callable[[bytes], Any]:
+    """A function that decodes one payload written with this schema."""
     named: dict[str, Any] = {}
     for _, text in schema.references:
         fastavro.parse_schema(json.loads(text), named, _ignore_default_error=True)
@@ -28,7 +29,7 @@ def avro_reader(schema: Schema) -> Callable[[bytes], Any]:
 
 
 def _check_arrays(part: Any, named: dict[str, Any]) -> None:
-    """Items that take no bytes would let a few bytes count out an array without end."""
+    """Refuse arrays whose items take no bytes, since a few bytes could then count out an array without end."""
     if isinstance(part, dict):
         if part["type"] == "array" and _takes_no_bytes(part["items"], named):
             raise ValueError("it has an array of empty items")

@@ -23,7 +23,10 @@ _NAME_BYTES = (5, 17)
 
 
 def is_framed(data: bytes) -> bool:
-    """No schema has the id 0, which is how a key that Java wrote as a long begins."""
+    """Whether the bytes start with a schema's id or GUID.
+
+    No schema has the id 0, which is how a key that Java wrote as a long begins.
+    """
     return data[:1] in MAGIC_BYTES and len(data) >= _NAME_BYTES[data[0]] and data[1:5] != b"\0\0\0\0"
 
 
@@ -63,7 +66,7 @@ class Decoder:
         return (self._known_device if is_small else self._device)(key, header)
 
     def _device(self, key: bytes, header: bytes | None) -> str:
-        """A key of one field is that field. One of several is their values, with slashes."""
+        """The device that a framed key names: its one field, or its fields' values joined by slashes."""
         parts = [self.key_in(key, header)]
         while type(parts[0]) is dict and len(parts) == 1 and parts[0]:
             parts = list(parts[0].values())
@@ -83,7 +86,7 @@ class Decoder:
 
 
 def _reader(schema: Schema) -> Callable[[bytes], Any]:
-    """A format's library is loaded when the format is first met."""
+    """The function that decodes a schema's payloads. A format's library is loaded when the format is first met."""
     if schema.format == "AVRO":
         from .avro import avro_reader
 

@@ -56,5 +56,8 @@ def _found(message: dict[str, Any], paths: list[str]) -> dict[str, Any]:
 
 
 def _completed(item: dict[str, Any], shared: dict[str, Any]) -> dict[str, Any]:
-    """A path is followed to a field that has the whole of it as its name."""
+    """The item with those of its message's fields that it lacks.
+
+    Each is added under its whole dotted path, which `getter` also tries as a name.
+    """
     return item | {path: value for path, value in shared.items() if getter(path)(item) is None}

@@ -47,7 +47,10 @@ class MixedDump:
         return device, message
 
     def forget_devices(self) -> None:
-        """After a look ahead. A label that came before any record was taken for one, and the fleet now knows better."""
+        """Forget each device's features, but not the fleet's.
+
+        Call it after looking ahead, when a label that came before any record may have been taken for a record.
+        """
         self._of_device.clear()
 
     def _remember(self, device: str, names: frozenset[str], labelled: bool) -> None:

@@ -38,7 +38,10 @@ _WELL_KNOWN: dict[str, Callable[[Any], Any]] = {
 
 
 class ProtobufReader:
-    """Fields have the names of the .proto file, and an enum is its name. A field left at its default has it."""
+    """Decodes the payloads of one schema.
+
+    Fields have the names of the .proto file, and an enum is its name. A field left at its default has it.
+    """
 
     def __init__(self, schema: Schema) -> None:
         self._pool, self._files = descriptor_pool.DescriptorPool(), dict[str, Any]()
@@ -47,7 +50,10 @@ class ProtobufReader:
         self._types = self._files[_MAIN_FILE]
 
     def read(self, payload: bytes) -> Any:
-        """The payload starts with the places of its type among the file's, as zigzag varints after their count."""
+        """Decode one message.
+
+        The payload starts with the places of its type among the file's, as zigzag varints after their count.
+        """
         count, at = _varint(payload, 0)
         types, names = self._types.message_type, [self._types.package]
         for _ in range(max(count, 1)):
@@ -74,7 +80,10 @@ class ProtobufReader:
         self._add(name, descriptor_pb2.FileDescriptorProto.FromString(module.DESCRIPTOR.serialized_pb))
 
     def _parsed(self, text: str) -> Any:
-        """A schema is its source or, where a registry keeps what Python's serializer sent, a compiled descriptor."""
+        """The file descriptor of a schema.
+
+        A registry holds its source or, from Python's serializer, a compiled descriptor in base64.
+        """
         try:
             return descriptor_pb2.FileDescriptorProto.FromString(base64.b64decode(text, validate=True))
         except binascii.Error:
@@ -97,7 +106,7 @@ class ProtobufReader:
 
 
 def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """A number that is not negative, and where it ends."""
+    """Read a zigzag varint that must not be negative. Returns it, and where it ends."""
     number = 0
     for size, byte in enumerate(data[at : at + 5], 1):
         number |= (byte & 0x7F) << 7 * (size - 1)

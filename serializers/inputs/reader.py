@@ -1,4 +1,4 @@
-"""The one way in for the messages of topics and files."""
+"""Turns each message of a topic or a file into records and labels. All input is read here."""
 
 import operator
 from collections.abc import Callable, Sequence
@@ -33,13 +33,15 @@ _FIRST_BYTE = operator.itemgetter(slice(1))
 
 
 class Decoding(NamedTuple):
-    """What a process needs of its own to read messages. Unlike a Layout, none of it is ever stored or sent."""
+    """The schema registry and the transform that a process reads with. Unlike a Layout, they are never stored."""
 
     schemas: Schemas | None = None
     transform: Transform | None = None
 
 
 class Received(NamedTuple):
+    """A message as it came."""
+
     topic: str
     key: bytes | None
     value: bytes | None
@@ -47,6 +49,8 @@ class Received(NamedTuple):
 
 
 class Parsed(NamedTuple):
+    """One record or label, with its device."""
+
     device: str
     message: Message
     item: int = -1  # Its place, if it was one of a list.
@@ -93,6 +97,7 @@ class Reader:
         return not (self._decoder and headers and any(headers()))
 
     def split(self, received: Received) -> list[Part]:
+        """The packet rows of one message. Plain JSON is passed on as it is, for the devices stage to parse."""
         _, key, original, _ = received
         value = self._decoded(received)
         if received.headers and self._decoder:  # A packet has no headers, so a schema's id moves to the front.
@@ -118,7 +123,7 @@ class Reader:
         return parts
 
     def parse(self, received: Received) -> list[Parsed]:
-        """A tombstone is refused: see `forgets`."""
+        """The records and labels in one message. A tombstone is refused: see `forgets`."""
         return self._parse(received, self._decoded(received) or b"")
 
     def forgets(self, received: Received) -> str:
@@ -164,7 +169,7 @@ class Reader:
         return self._decoder.key_in(key, header) if self._decoder and key and (header or is_framed(key)) else key
 
     def _body(self, value: bytes, text: bool) -> Any:
-        """With `text`, what is not JSON is a string or, failing that, its bytes."""
+        """Parse the JSON. With `text`, what is not JSON is a string or, failing that, its bytes."""
         try:
             body = from_json(value, cache_mode="keys")
         except ValueError as error:

@@ -44,7 +44,10 @@ class TransformOptions(Settings):
 
 
 class Transform:
-    """The function takes a message and, if it has parameters of those names, its `key`, `topic` and `headers`."""
+    """Calls the user's function.
+
+    The function takes a message and, if it has parameters of those names, its `key`, `topic` and `headers`.
+    """
 
     def __init__(self, function: Callable[..., Any]) -> None:
         try:
