@@ -163,3 +163,13 @@ def test_a_missing_label_is_refused_and_is_no_class(make, missing):
     with pytest.raises(CollstreamError, match="missing"):
         model.learn_one({"heat": 2.0}, missing)
     assert model.predict_proba_one({"heat": 2.0}) == {0: 1.0}
+
+
+@pytest.mark.parametrize("make", [NaiveBayes, HoeffdingTree, CollStream])
+@pytest.mark.parametrize("label", [["worn"], {"class": "worn"}, np.array([0, 1]), (0, [1]), pd.Series([1])])
+def test_a_label_that_cannot_be_hashed_is_refused_and_teaches_nothing(make, label):
+    model = make()
+    model.learn_one({"heat": 1.0}, 0)
+    with pytest.raises(CollstreamError, match="a label is a single value"):
+        model.learn_one({"heat": 2.0}, label)
+    assert model.predict_proba_one({"heat": 2.0}) == {0: 1.0}
