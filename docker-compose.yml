@@ -156,6 +156,7 @@ services:
       COLLSTREAM_WAIT_SECONDS: 120
       COLLSTREAM_EARLY_LABEL_SECONDS: 30
       COLLSTREAM_CHECKPOINT_SECONDS: 1
+      COLLSTREAM_ALARM_ON: fault
 
   demo-serve:
     <<: *serve

@@ -52,6 +52,7 @@ def run(args: argparse.Namespace) -> int:
     alarms = read_settings(args, AlarmOptions)
     if args.demo:
         deployment, layout, join = Deployment(demo.NAME, deployment.partitions), Layout(), demo.JOIN
+        alarms = demo.ALARMS
         options = dataclasses.replace(options, checkpoint_seconds=1.0)  # Models are shared at checkpoints.
     options = dataclasses.replace(options, http_port=options.http_port or free_port())
     _require_free(HOST, args.port, "--port")

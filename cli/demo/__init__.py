@@ -1,6 +1,7 @@
 """Feed a generated fleet of pumps to running workers, and show their accuracy beside the same pumps learning alone.
 
-The workers need COLLSTREAM_NAME=collstream-demo. `collstream up --demo` starts Kafka and a worker too.
+The workers need COLLSTREAM_NAME=collstream-demo and COLLSTREAM_ALARM_ON=fault. `collstream up --demo` starts Kafka and
+such a worker too.
 """
 
 import argparse
@@ -12,7 +13,7 @@ from rich.live import Live
 
 from ...errors import CollstreamError
 from ...learning.options import LearningOptions
-from ...pipeline.options import JoinOptions
+from ...pipeline.options import AlarmOptions, JoinOptions
 from ...topics.admin import Admin
 from ...topics.catalogue import TOPICS
 from ...topics.connection import Connection
@@ -24,6 +25,7 @@ from .feeder import feed, wait_for_topics
 
 NAME = "collstream-demo"
 JOIN = JoinOptions(wait_seconds=120.0, early_label_seconds=30.0)
+ALARMS = AlarmOptions(alarm_on=("fault",))
 _RATE, _MAX_RATE, _LINE_SECONDS = 1000, 50_000, 5
 
 

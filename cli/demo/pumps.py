@@ -1,25 +1,32 @@
-"""A generated fleet of pumps. Faults are rare, labels are few and late, and each pump changes how it fails."""
+"""A generated fleet of pumps that wear out and are repaired. Each has its own normal, and labels are few and late."""
 
 import random
 from collections import deque
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import orjson
 
-PUMPS, LABEL_SHARE, LABEL_DELAY_SECONDS, DRIFT_SECONDS = 200, 0.2, 3, 240
-_WRONG_READING_SHARE = 0.03  # Sensors are noisy, and now and then far out, so no model can be perfect.
-_MISHAP_SECONDS = 15
-_CLOG_EVERY, _CLOG_SECONDS = 50, 40  # A sudden drift: in turn, one pump in 50 fails at any low flow.
+PUMPS, LABEL_SHARE, LABEL_DELAY_SECONDS = 200, 0.2, 10
+# A pump runs well for most of its life. Then it wears, ever faster, and is faulty for the last part of that.
+LIFE_SECONDS, _WEAR_SECONDS, FAULT_SECONDS = (150, 250), 32, 16
+_WILD_READING_SHARE, _MISHAP_SECONDS = 0.01, 15
 
-# The ways to fail. Readings are in standard deviations, and each rule holds for about 8 in 100.
-_FAILURES: tuple[Callable[[dict[str, float], str], bool], ...] = (
-    lambda z, mode: z["temperature"] + 0.5 * z["current"] > 1.55,  # Overheating.
-    lambda z, mode: z["vibration"] > 1.4,  # A worn bearing.
-    lambda z, mode: z["flow"] - z["pressure"] > 2,  # Cavitation.
-    lambda z, mode: mode == "boost" and z["pressure"] > 0.7,  # A leaking seal.
+# Each sensor's mean over the fleet, and its noise. The rest is in units of that noise.
+_SENSORS = {
+    "temperature": (60, 1.5),
+    "current": (14, 0.4),
+    "vibration": (4, 0.2),
+    "flow": (120, 3),
+    "pressure": (6, 0.15),
+}
+_SPREAD_OF_PUMPS, _FULL_WEAR = 3.0, 10.0
+_MODES = {"eco": {"flow": -3, "current": -2}, "normal": {}, "boost": {"flow": 3, "current": 2}}
+_FAILURES = (
+    {"temperature": 1, "current": 0.5},  # A failing motor.
+    {"vibration": 1, "temperature": 0.3},  # A worn bearing.
+    {"flow": -1, "pressure": 0.5},  # A clog.
+    {"pressure": -1},  # A leaking seal.
 )
-_UNITS = {"temperature": (60, 8), "current": (14, 2), "vibration": (4, 0.9), "flow": (120, 15), "pressure": (6, 0.7)}
 
 
 class Sent(NamedTuple):
@@ -29,12 +36,34 @@ class Sent(NamedTuple):
     truth: str = ""
 
 
-class Pumps:
-    """Drift follows the clock that it is given, so a later run carries on where an earlier one would have been."""
+class Pump:
+    """It follows the clock that it is given, so a later run carries on where an earlier one would have been."""
 
+    def __init__(self, number: int) -> None:
+        chance, self._number, self.name = random.Random(number), number, f"pump-{number + 1:03}"
+        self._normal = {sensor: chance.gauss(0, _SPREAD_OF_PUMPS) for sensor in _SENSORS}
+        self._life_seconds, self._born_seconds = chance.uniform(*LIFE_SECONDS), chance.uniform(-1000, 0)
+
+    def read(self, now_seconds: float, chance: random.Random) -> tuple[dict[str, Any], str]:
+        """Its features and its true class. After each repair it fails in another way."""
+        repairs, age_seconds = divmod(now_seconds - self._born_seconds, self._life_seconds)
+        left_seconds, failure = (
+            self._life_seconds - age_seconds,
+            _FAILURES[int(self._number + repairs) % len(_FAILURES)],
+        )
+        wear = _FULL_WEAR * max(1 - left_seconds / _WEAR_SECONDS, 0) ** 2
+        features: dict[str, Any] = {"mode": (mode := chance.choice(list(_MODES)))}
+        for sensor, (mean, noise) in _SENSORS.items():
+            error = chance.gauss(0, 4 if chance.random() < _WILD_READING_SHARE else 1)
+            level = self._normal[sensor] + _MODES[mode].get(sensor, 0) + wear * failure.get(sensor, 0)
+            features[sensor] = round(mean + noise * (level + error), 2)
+        return features, "fault" if left_seconds < FAULT_SECONDS else "ok"
+
+
+class Pumps:
     def __init__(self, seed: int) -> None:
         self._random, self._seed, self._records = random.Random(seed), seed, 0
-        self._labels: deque[tuple[float, Sent]] = deque()
+        self._pumps, self._labels = list(map(Pump, range(PUMPS))), deque[tuple[float, Sent]]()
         self._mishaps, self._next_mishap_seconds = 0, 0.0
 
     def messages(self, now_seconds: float, records: int) -> list[Sent]:
@@ -48,32 +77,15 @@ class Pumps:
         return sent
 
     def _record(self, now_seconds: float) -> Sent:
-        chance, pump = self._random, self._random.randrange(PUMPS)
-        z, mode = {name: chance.gauss() for name in _UNITS}, chance.choice(("eco", "normal", "boost"))
-        clogged = (pump - int(now_seconds / _CLOG_SECONDS)) % _CLOG_EVERY == 0 and z["flow"] < 0
-        truth = "fault" if clogged or _FAILURES[failure_of(pump, now_seconds)](z, mode) else "ok"
-        features: dict[str, Any] = {"mode": mode}
-        for name, (mean, spread) in _UNITS.items():
-            error = chance.gauss(0, 1 if chance.random() < _WRONG_READING_SHARE else 0.1)
-            features[name] = round(mean + spread * (z[name] + error), 2)
-        self._records += 1
-        device, id_ = _name(pump), f"{self._seed:x}-{self._records}"
-        if chance.random() < LABEL_SHARE:
-            label = Sent(device, orjson.dumps({"id": id_, "label": truth}))
+        pump, self._records = self._pumps[self._records % PUMPS], self._records + 1
+        (features, truth), id_ = pump.read(now_seconds, self._random), f"{self._seed:x}-{self._records}"
+        if self._random.random() < LABEL_SHARE:
+            label = Sent(pump.name, orjson.dumps({"id": id_, "label": truth}))
             self._labels.append((now_seconds + LABEL_DELAY_SECONDS, label))
-        return Sent(device, orjson.dumps({"id": id_, "features": features}), id_, truth)
+        return Sent(pump.name, orjson.dumps({"id": id_, "features": features}), id_, truth)
 
     def _mishap(self) -> Sent:
-        """In turn: a message cut short, a pump replaced by a new one, and a label for no record."""
-        device, self._mishaps = _name(self._random.randrange(PUMPS)), self._mishaps + 1
+        """In turn: a message cut short, a pump that is forgotten, and a label for no record."""
+        device, self._mishaps = self._random.choice(self._pumps).name, self._mishaps + 1
         values = b'{"id": "unheard-of", "label": "ok"}', b'{"features": {"temperature": 6', None
         return Sent(device, values[self._mishaps % len(values)])
-
-
-def failure_of(pump: int, now_seconds: float) -> int:
-    """Pumps take turns to move on to another way of failing."""
-    return (pump + int(now_seconds / DRIFT_SECONDS + pump / PUMPS)) % len(_FAILURES)
-
-
-def _name(pump: int) -> str:
-    return f"pump-{pump + 1:03}"

@@ -42,7 +42,8 @@ class Race(contextlib.ExitStack):
             self._alone.send(batch)
         self.close()
         self._predictions, self._letters = read("predictions", 1), read("dead-letters", 1)
-        for reader in self._predictions, self._letters:
+        self._alarms = read("alarms", 1)
+        for reader in self._predictions, self._letters, self._alarms:
             list(reader.to_end())  # What comes after this is of this run.
 
     def enter(self, sent: Sequence[Sent], now_ms: int) -> None:
@@ -55,5 +56,7 @@ class Race(contextlib.ExitStack):
     def collect(self) -> None:
         while messages := self._predictions.poll(0):
             for message in messages:
-                self.board.receive((message.key() or b"").decode(), orjson.loads(message.value() or b""))
+                self.board.receive(orjson.loads(message.value() or b""))
+        for message in self._alarms.poll(0):
+            self.board.receive_alarm(orjson.loads(message.value() or b""))
         self.board.dead_letters += len(self._letters.poll(0))

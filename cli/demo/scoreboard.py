@@ -5,19 +5,22 @@ from typing import Any, NamedTuple
 
 WINDOW_SECONDS = 15
 _MAX_UNANSWERED, _MAX_HISTORY_SECONDS = 100_000, 240
+SHOWN_ALARMS = 3
 
 
 class Score(NamedTuple):
     balanced: float
     accuracy: float
     found: float  # The share of faults that were answered as such.
-    false_alarms: float  # The share of the others that were.
+    false_positives: float  # The share of the others that were.
 
 
 class Scoreboard:
     def __init__(self) -> None:
         self.answered, self.dead_letters = 0, 0
         self.history: deque[tuple[Score, Score]] = deque(maxlen=_MAX_HISTORY_SECONDS)  # Together, and alone.
+        self.alarms, self.alarmed = 0, set[str]()  # Those opened in this run, and the devices where they still are.
+        self.latest_alarms: deque[dict[str, Any]] = deque(maxlen=SHOWN_ALARMS)
         self._unanswered: OrderedDict[str, tuple[str, str | None]] = OrderedDict()
         self._seconds: deque[Counter[tuple[Any, ...]]] = deque([Counter()], maxlen=WINDOW_SECONDS)
 
@@ -26,7 +29,7 @@ class Scoreboard:
         if len(self._unanswered) > _MAX_UNANSWERED:
             self._unanswered.popitem(last=False)
 
-    def receive(self, device: str, prediction: dict[str, Any]) -> None:
+    def receive(self, prediction: dict[str, Any]) -> None:
         """Both sides are scored when the workers' answer comes. A repeated or foreign one counts for nothing."""
         if (expected := self._unanswered.pop(prediction["id"], None)) is None:
             return
@@ -37,8 +40,14 @@ class Scoreboard:
         second["together", truth, prediction["label"] == truth] += 1
         second["alone", truth, alone == truth] += 1
         second["model", prediction["model"].partition(":")[0]] += 1
-        if prediction.get("drift"):
-            second["drift", device] += 1
+
+    def receive_alarm(self, alarm: dict[str, Any]) -> None:
+        if alarm["state"] == "open":
+            self.alarms += 1
+            self.alarmed.add(alarm["device"])
+            self.latest_alarms.appendleft(alarm)
+        else:
+            self.alarmed.discard(alarm["device"])
 
     def close_second(self) -> None:
         counts = self._window()
@@ -46,9 +55,9 @@ class Scoreboard:
             self.history.append((together, alone))
         self._seconds.append(Counter())
 
-    def recent(self, what: str) -> Counter[str]:
-        """Recent answers for each kind of "model", or for each device flagged with "drift"."""
-        return Counter({key[1]: count for key, count in self._window().items() if key[0] == what})
+    def recent_models(self) -> Counter[str]:
+        """Recent answers, by the kind of model that led them."""
+        return Counter({key[1]: count for key, count in self._window().items() if key[0] == "model"})
 
     @property
     def unanswered(self) -> int:

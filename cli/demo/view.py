@@ -2,18 +2,20 @@
 
 import itertools
 from collections.abc import Sequence
+from typing import Any
 
 from rich.console import Group, RenderableType
 from rich.panel import Panel
 from rich.text import Text
 
+from ..display import printable
 from ..terminal import columns
-from .pumps import DRIFT_SECONDS, LABEL_DELAY_SECONDS, LABEL_SHARE, PUMPS
-from .scoreboard import WINDOW_SECONDS, Scoreboard
+from .pumps import LABEL_DELAY_SECONDS, LABEL_SHARE, PUMPS
+from .scoreboard import SHOWN_ALARMS, WINDOW_SECONDS, Scoreboard
 
 STORY = (
-    f"{PUMPS} generated pumps. 9% of readings are faults; {LABEL_SHARE:.0%} get a label, {LABEL_DELAY_SECONDS} s late."
-    f" Each pump changes how it fails every {DRIFT_SECONDS // 60} minutes."
+    f"{PUMPS} generated pumps wear out every few minutes, each from its own normal. 8% of readings are faults;"
+    f" {LABEL_SHARE:.0%} get a label, {LABEL_DELAY_SECONDS} s late."
 )
 _SIDES = ("collstream", "bold green"), ("each pump alone", "yellow")
 _CHART_LINES, _MAX_COLUMNS = 6, 80
@@ -27,16 +29,17 @@ def line(board: Scoreboard) -> str:
     return (
         f"{board.answered:,} answers; in the last {WINDOW_SECONDS} s, balanced accuracy {together.balanced:.1%}"
         f" (alone {alone.balanced:.1%}), faults found {together.found:.1%} (alone {alone.found:.1%})"
+        f"; {board.alarms:,} alarms"
     )
 
 
 def panel(board: Scoreboard, width: int, hint: str) -> RenderableType:
     width = min(width, _MAX_COLUMNS)
-    table = columns(f"last {WINDOW_SECONDS} s", ">balanced accuracy", ">accuracy", ">faults found", ">false alarms")
+    table = columns(f"last {WINDOW_SECONDS} s", ">balanced accuracy", ">accuracy", ">faults found", ">false faults")
     for place, (name, style) in enumerate(_SIDES):
         cells = [f"{figure:.1%}" for figure in board.history[-1][place]] if board.history else ["…"] * 4
         table.add_row(name, *cells, style=style)
-    models = board.recent("model")
+    models = board.recent_models()
     shares = ", ".join(f"{kind} {count / models.total():.0%}" for kind, count in models.most_common()) or "…"
     counts = f"{board.answered:,} answers, {board.unanswered:,} on their way; dead letters: {board.dead_letters:,}"
     parts = [
@@ -44,10 +47,19 @@ def panel(board: Scoreboard, width: int, hint: str) -> RenderableType:
         table,
         Text(f"\nbalanced accuracy, last {len(board.history)} s", style="bold"),
         _chart([[scores[side].balanced for scores in board.history] for side in (0, 1)], width - 10),
-        Text(f"\nmost weight: {shares}; flagged as drifting: {len(board.recent('drift'))}\n{counts}"),
+        Text(f"\nalarms: {board.alarms:,} so far, {len(board.alarmed):,} open", style="bold"),
+        *map(_alarm, [*board.latest_alarms, *[None] * SHOWN_ALARMS][:SHOWN_ALARMS]),
+        Text(f"\nmost weight: {shares}\n{counts}"),
         Text(hint, style="dim"),
     ]
     return Panel(Group(*parts), title="collstream demo", subtitle="Ctrl-C stops", width=width, border_style="dim")
+
+
+def _alarm(alarm: dict[str, Any] | None) -> Text:
+    if alarm is None:
+        return Text()
+    why = alarm["reasons"][0]["text"] if alarm["reasons"] else alarm["class"]
+    return Text.assemble((printable(alarm["device"]), "red"), f"  {printable(why)}", no_wrap=True, overflow="ellipsis")
 
 
 def _chart(series: Sequence[Sequence[float]], cells: int) -> Text:
