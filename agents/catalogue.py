@@ -49,6 +49,7 @@ CATALOGUE = {
     "alarms_opened_total": Metric("Alarms opened.", {"class": (), "cause": ("evidence", "reopened")}),
     "alarms_closed_total": Metric("Alarms closed.", {"cause": ("recovered", "dismissed", "forgotten", "rule")}),
     "alarms_withheld_total": Metric("Incidents that began when the day's budget of alarms had no room."),
+    "alarms_unexplained_total": Metric("Alarms that opened without reasons, since a storm had used up their time."),
     "open_alarms": Metric("Alarms that are open."),
     "withheld_alarms": Metric("Incidents that go on, and wait for room in the budget."),
     "alarms_waiting_for_labels": Metric("1 while no class has had enough labels to raise alarms.", combine=min),

@@ -5,7 +5,7 @@ import numbers
 import os
 import tempfile
 from collections import OrderedDict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
@@ -16,6 +16,7 @@ from ..learning.features.hashing import as_category
 from ..learning.labels import class_key
 from ..pipeline.backtest.driver import Driver, Incoming, Results
 from ..pipeline.options import JoinOptions, Options
+from ..serializers.alarms import Reason
 from ..serializers.fleets import Ledger, read_ledger, write_ledger
 from ..serializers.messages import dump_features, read_label
 from ..serializers.values import plain
@@ -33,6 +34,15 @@ class Prediction(NamedTuple):
     probabilities: dict[Label, float]
     model: str | None  # The one with the most weight: own:..., fleet:... or peer:DEVICE.
     drift: bool
+
+
+class Explanation(Prediction):
+    """A prediction and the reasons for its label. They are no item of the tuple, which unpacks as a prediction does."""
+
+    reasons: Sequence[Reason] = ()
+
+    def __repr__(self) -> str:
+        return f"{super().__repr__()[:-1]}, reasons={self.reasons!r})"
 
 
 class _Record(NamedTuple):
@@ -84,14 +94,19 @@ class Fleet:
 
     def predict_one(self, device: Device, x: Record) -> Label | None:
         """The answer that the objective or the thresholds choose, which need not be the most probable class."""
-        return self.explain_one(device, x).label
+        return self._predict(_record(device, x)).label
 
     def predict_proba_one(self, device: Device, x: Record) -> dict[Label, float]:
-        return self.explain_one(device, x).probabilities
+        return self._predict(_record(device, x)).probabilities
 
-    def explain_one(self, device: Device, x: Record) -> Prediction:
-        """All that a worker would say. Asking twice in a row about one record counts as once."""
-        record = _record(device, x)
+    def explain_one(self, device: Device, x: Record) -> Explanation:
+        """All that a worker would say, and the features that drove the label, as an alarm gives them."""
+        explanation = Explanation(*self._predict(record := _record(device, x)))
+        explanation.reasons = self._driver.latest_reasons(record.key.decode())
+        return explanation
+
+    def _predict(self, record: _Record) -> Prediction:
+        """Asking twice in a row about one record counts as once."""
         if self._latest is None or self._latest[0] != record:
             self._latest = record, self._ask([record])[0]
         return self._prediction(self._latest[1])

@@ -1,13 +1,13 @@
 """A history and derived features in terms that people can read."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from ..features.hashing import name_hash
 from . import derived as d
-from .derived import GROUP_FEATURES, NUMBER_FEATURES, RECORD_FEATURES, ZERO, numbers_in
+from .derived import GROUP_FEATURES, NUMBER_FEATURES, RECORD_FEATURES, numbers_in
 from .state import history_of
 
 
@@ -59,27 +59,6 @@ def derived_values(derived: bytes, fields: Iterable[str]) -> list[Derived]:
     ]
 
 
-def as_usual(derived: bytes, levels: Mapping[int, float]) -> bytes:
-    """The derived features of a record if some of its numbers, by their names' hashes, had stayed at these levels.
-
-    Each number's part in the signals is not kept, so those shrink by its share of the record's unusualness now.
-    """
-    if not derived or not derived[0]:
-        return derived
-    changed = bytearray(derived)
-    numbers = numbers_in(changed)
-    groups, reset = numbers["groups"], np.isin(numbers["name"], list(levels))
-    squares = ((groups["codes"][:, 0].astype(np.float64) - ZERO) ** 2).sum(axis=1)
-    kept = np.sqrt(1 - squares[reset].sum() / max(squares.sum(), 1))
-    signals = _signals_in(changed)
-    signals[:] = np.rint(d.SIGNAL_ZEROS + kept * (signals - d.SIGNAL_ZEROS))
-    for place in np.flatnonzero(reset).tolist():
-        own = groups[place]
-        own["level"], own["codes"] = np.clip(levels[int(numbers["name"][place])], -d.MAX_LEVEL, d.MAX_LEVEL), ZERO
-        own["coarse"][0], own["codes"][1:, d.RESTLESSNESS] = 0, d.CODE_OF_ONE
-    return bytes(changed)
-
-
-def _signals_in(derived: bytes | bytearray) -> np.ndarray:
+def _signals_in(derived: bytes) -> np.ndarray:
     """A view, as [signal, span]."""
     return np.frombuffer(derived, np.uint8, d.SIGNAL_BYTES, d.COUNT_BYTES + d.FIRST_SIGNAL).reshape(-1, len(d.SPANS))

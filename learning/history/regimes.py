@@ -18,7 +18,7 @@ from .state import REGIMES, Struct
 
 _MAX_SPREADS = 10.0  # That one number may add to a distance.
 _FAR_FROM_USUAL, _FAR_FROM_NEAREST_PAIR, _SETTLING_RECORDS = 1.5, 2.0, 4 * REGIMES
-_ESTABLISHED_SHARE, _ESTABLISHED_RECORDS = 0.04, 64
+ESTABLISHED_SHARE, ESTABLISHED_RECORDS = 0.04, 64
 _MIN_CENTRE_RATE, _DRIFT_RATE, _CLIP = 0.01, 0.15, 6.0
 
 
@@ -60,7 +60,7 @@ def _free_a_centre(head: Struct, numbers: NDArray[Any], distance: float, centre:
 @inline_kernel
 def _nearest_established(head: Struct, nearest: int, distances: Doubles) -> int:
     """The nearest centre that has had many records, so that one which a fault has just made does not hide the fault."""
-    records, min_records = head.regime_records, min(_ESTABLISHED_SHARE * head.records, _ESTABLISHED_RECORDS)
+    records, min_records = head.regime_records, min(ESTABLISHED_SHARE * head.records, ESTABLISHED_RECORDS)
     for regime in range(as_int64(head.regimes)):
         if records[regime] >= min_records and (
             records[nearest] < min_records or distances[regime] < distances[nearest]

@@ -1,36 +1,48 @@
 """Predicts a record again, as it was served or with some fields put back to usual. Nothing is changed."""
 
-from collections.abc import Collection, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..compiled.arrays import Floats
-from ..features.batches import select_entries, select_rows
-from ..features.columns import encode
-from ..features.hashing import NUMBER, Features, name_hash
+from ..compiled.arrays import Flags, Floats
+from ..features.batches import concatenate, select_entries, select_rows
+from ..features.hashing import NUMBER, HashedBatch
 from ..fleet.served import join_served, split_served
-from ..history.explain import as_usual, usual_values
+from ..history.baseline import Baseline, as_usual
 from .model import PartitionModel
 
 
-def predict_what_if(
-    model: PartitionModel, slot: int, features: Features, served: bytes, variants: Sequence[Collection[str]]
-) -> Floats:
-    """[variant, class]: what the device and the fleet's models say now. A variant is the fields to put back, if any.
+class ServedRecord(NamedTuple):
+    slot: int  # Of its device, which is open.
+    row: HashedBatch  # Of one row.
+    served: bytes
 
-    A number that the device's history tracks takes its usual value, and so does what was derived from it. Any other
-    field is left out of the record.
+
+class UsualRecord(NamedTuple):
+    """What a record's fields are put back to."""
+
+    numbers: Baseline
+    texts: HashedBatch  # One row, of categories and words.
+
+
+def predict_what_if(
+    model: PartitionModel, record: ServedRecord, usual: UsualRecord, names: NDArray[np.uint32], reset: Flags
+) -> Floats:
+    """[variant, class]: what the device and the fleet's models say now.
+
+    `names` are the hashes of all the record's fields, in order, and `reset[variant, field]` says which to put back.
+    What was derived from a number goes back with it. A field with nothing usual is left out of the record.
     """
-    usual, (derived, meta_features) = usual_values(model.histories.block(slot)), split_served(served)
-    rows = select_rows(encode([features]), np.zeros(len(variants), np.int64))
-    kept, altered = np.ones(len(rows.names), np.bool_), []
-    for variant, fields in enumerate(variants):
-        names, start = set(map(name_hash, fields)), rows.starts.item(variant)
-        levels = {name: usual[name].usual for name in names & usual.keys()}
-        for entry in start + np.flatnonzero(np.isin(rows.names[start : rows.starts[variant + 1]], list(names))):
-            kept[entry] = rows.kinds[entry] == NUMBER and rows.names.item(entry) in levels
-            rows.values[entry] = levels.get(rows.names.item(entry), 0.0)
-        altered.append(as_usual(derived, levels))
-    rows = select_entries(rows, kept)
-    repeats = dict(enumerate(join_served(altered, [meta_features] * len(altered))))
-    return model.step(np.full(len(variants), slot, np.int32), rows, {}, [], repeats=repeats).probabilities
+    row, count, (derived, meta_features) = record.row, len(reset), split_served(record.served)
+    levels = np.array([usual.numbers.levels.get(name, np.nan) for name in names.tolist()])
+    known, texts = ~np.isnan(levels), select_entries(usual.texts, np.isin(usual.texts.names, names))
+    numbers = select_entries(row._replace(values=levels[np.searchsorted(names, row.names)]), row.kinds == NUMBER)
+    both = concatenate((row, select_entries(numbers, ~np.isnan(numbers.values)), texts))
+    kept = reset[:, np.searchsorted(names, both.names)] ^ (np.arange(len(both.names)) < len(row.names))
+    copies = select_rows(both._replace(starts=both.starts[[0, -1]]), np.zeros(count, np.int64))
+    known_levels = dict(zip(names[known].tolist(), levels[known].tolist(), strict=True))
+    altered = as_usual(derived, known_levels, usual.numbers.shares, reset[:, known])
+    repeats = dict(enumerate(join_served(altered, [meta_features] * count)))
+    slots = np.full(count, record.slot, np.int32)
+    return model.step(slots, select_entries(copies, kept.ravel()), {}, [], repeats=repeats).probabilities

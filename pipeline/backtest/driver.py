@@ -8,6 +8,7 @@ from typing import BinaryIO, NamedTuple, Self
 import orjson
 
 from ...learning.options import LearningOptions
+from ...serializers.alarms import Reason
 from ...serializers.backtests import read_backtest, write_backtest
 from ...serializers.messages import Kind
 from ...serializers.packets import MAX_TIME_MS, Source
@@ -15,6 +16,7 @@ from ..alarms.incidents import Change
 from ..devices.batch import Trace, Truth
 from ..devices.model_cache import ModelCache
 from ..options import AlarmOptions, JoinOptions, Layout, Options
+from ..partitioning import partition_of
 from ..stages.devices import DevicesStage
 from ..stages.iusds import IusdsStage
 from ..stages.protocol import Counters, Output, Stage
@@ -118,6 +120,10 @@ class Driver:
         lag_records = max(self._lag_records, min(self._records // 100, _MAX_LAG_RECORDS))
         messages_per_record = min(2, (self._offset + 1) / (self._records + 1))  # Late labels are messages too.
         self._due_offset = self._offset + round(lag_records * messages_per_record)
+
+    def latest_reasons(self, device: str) -> list[Reason]:
+        """For the answer to the device's newest record."""
+        return self._devices[partition_of(device, len(self._devices))].latest_reasons(device)
 
     def finish(self) -> Results:
         """End every wait. Nothing can be sent afterwards."""

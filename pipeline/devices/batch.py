@@ -50,6 +50,7 @@ class Answers(NamedTuple):
     served: list[bytes]
     likeliest: NDArray[np.int64]
     output: Output
+    probabilities: NDArray[np.float32]  # [record, class]
 
 
 class BatchRunner:
@@ -107,7 +108,7 @@ class BatchRunner:
         values = dump_predictions(predictions, outcome.classes) if records else []
         output = Output("predictions", list(map(str.encode, records.devices)), values)
         likeliest = pack_likeliest(predictions.probabilities)
-        return Answers(predicted, served, likeliest, output)
+        return Answers(predicted, served, likeliest, output, predictions.probabilities)
 
     def _count_answers(self, models: list[str], predicted: list[str | None]) -> None:
         self._counters["records_total",] += len(models)

@@ -14,6 +14,7 @@ from ...serializers.queries import MAX_MATCHES, Query, Reply, dump_reply, load_q
 from ..alarms.alarms import Alarms
 from ..join.store import JoinStore
 from ..stages.protocol import KeyValueStore, Output
+from ..time_budget import TimeBudget
 from .cache import DeviceCache
 from .inspection import details, summary
 from .label_queue import worth_labelling
@@ -23,24 +24,7 @@ from .rows import ACTIVITY_PREFIX
 
 MAX_TIME_SHARE, MAX_BURST_SECONDS = 0.1, 1.0
 
-
-class TimeBudget:
-    """A token bucket of processor time."""
-
-    def __init__(self) -> None:
-        self.seconds, self._filled_at = MAX_BURST_SECONDS, time.monotonic()
-
-    def has_room(self) -> bool:
-        now = time.monotonic()
-        self.seconds = min(self.seconds + MAX_TIME_SHARE * (now - self._filled_at), MAX_BURST_SECONDS)
-        self._filled_at = now
-        return self.seconds > 0
-
-    def spend(self, seconds: float) -> None:
-        self.seconds -= seconds
-
-
-budget = TimeBudget()  # The partitions of a worker share one thread, and so one budget.
+budget = TimeBudget(MAX_TIME_SHARE, MAX_BURST_SECONDS)
 
 
 class Queries:

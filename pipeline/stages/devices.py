@@ -1,19 +1,22 @@
 """The devices stage: one partition's records and labels in, their predictions out."""
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 import numpy as np
-import orjson
 
 from ...errors import CorruptError, RefusedError
 from ...learning.partition.model import PartitionModel
+from ...serializers.alarms import Reason
 from ...serializers.devices import dump_partition_model, load_partition_model
 from ...serializers.labels import Origin
+from ...serializers.messages import load_record
 from ...serializers.models import dump_model
 from ...serializers.packets import Heartbeat, Packet, load_packet
 from ...serializers.queries import QUERY
 from ..alarms.alarms import Alarms, Answered
 from ..alarms.budget import Budget
+from ..alarms.reasons import Reasons, Subject
 from ..devices.batch import BatchRunner, Trace
 from ..devices.cache import DeviceCache
 from ..devices.intake import Intake, first_unread, pass_over
@@ -22,6 +25,7 @@ from ..devices.queries import Queries
 from ..devices.rows import PARTITION_MODEL_KEY
 from ..devices.sampler import Sampler
 from ..devices.sensors import Sensors
+from ..join.arrivals import Arrivals
 from ..join.join import Join
 from ..join.labelling import LabelChange
 from ..join.store import JoinStore
@@ -69,6 +73,7 @@ class DevicesStage:
         self._intake = Intake(options.layout, self._store, self._letters)
         budget = Budget(model_cache.spending, partition, partitions, state)
         self.alarms = Alarms(options, self._model, state, budget, counters)
+        self._reasons = Reasons(self._model, self._store.records, counters, is_live=trace is None)
         self._queries = Queries(self._model, self._devices, state, self._store, model_cache, self.alarms)
         self._outputs: list[Output] = []
         self._published_ms = 0
@@ -154,11 +159,9 @@ class DevicesStage:
         if arrivals.records or changes:
             self._model.use(self._model_cache.shared)
             self.alarms.prepare()
-            predicted, served, likeliest, output = self._runner.run(arrivals, repeats, changes)
+            predicted, served, likeliest, output, probabilities = self._runner.run(arrivals, repeats, changes)
             if arrivals.records and self.alarms:
-                shares = [orjson.loads(value or b"")["probabilities"] for value in output.values]
-                table = [[share.get(name, 0) for name in self._model.classes.names] for share in shares]
-                answered = Answered(arrivals, repeats, np.array(table, np.float32), lambda *_: ())
+                answered = Answered(arrivals, repeats, probabilities, partial(self._explain, arrivals, served))
             if repeats:
                 fresh = np.delete(np.arange(len(predicted)), list(repeats)).tolist()
                 predicted, served = [predicted[row] for row in fresh], [served[row] for row in fresh]
@@ -171,6 +174,21 @@ class DevicesStage:
             join.verdicts = []
         store.seal()
         self._devices.trim()
+
+    def _explain(self, arrivals: Arrivals, served: Sequence[bytes], row: int, columns: list[int]) -> list[Reason]:
+        def subject() -> Subject:
+            device, *later = arrivals.records.devices[row:]
+            return Subject(device, self._devices[device], arrivals.features[row], served[row], later.count(device))
+
+        return self._reasons.for_alarm(subject, columns)
+
+    def latest_reasons(self, device: str) -> list[Reason]:
+        """For the answer to the device's newest record, which must still wait."""
+        for record in self._reasons.waiting(device, 1):
+            if record.predicted and isinstance(record.served, bytes):
+                subject = Subject(device, self._devices[device], load_record(record.body), record.served)
+                return self._reasons.find(subject, [self._model.classes.find(record.predicted)])
+        return []
 
     def _forget(self, device: str, cause: str, offset: int = -1) -> None:
         self.alarms.forget(device, offset)

@@ -66,7 +66,7 @@ class Row {
         h("span.when", {}, "Opened ", age(alarm.opened ?? alarm.time)),
         alarm.state === "closed" && h("span.when", {}, CAUSES[alarm.cause] ?? "Closed", " after ",
           duration((new Date(alarm.time) - new Date(alarm.opened)) / 1000))),
-      h("ul.reasons", {}, alarm.reasons.length ? alarm.reasons.map(reason) : h("li.faint", {}, "No single feature stands out.")),
+      h("ul.reasons", {}, alarm.reasons.length ? alarm.reasons.map(reason) : h("li.faint", {}, "No reason was found, or a storm of alarms left no time to look.")),
       h("div.actions", {}, verdict ? this.outcome() : [this.button("Confirm", "confirmed"), this.button("Dismiss", "dismissed")]),
       verdict && h("p.outcome", {}, this.consequence()),
       error && h("p.outcome.error", { role: "alert" }, failure(error)),

@@ -10,7 +10,8 @@ import pytest
 from collstream.learning.features.columns import encode
 from collstream.learning.features.hashing import name_hash
 from collstream.learning.history import derived as d
-from collstream.learning.history.explain import as_usual, derived_values, usual_values
+from collstream.learning.history.baseline import as_usual, find_baseline
+from collstream.learning.history.explain import derived_values, usual_values
 from collstream.learning.history.state import HEAD_BYTES, MAX_HISTORY_BYTES, NUMBER_BYTES, is_valid_history
 from collstream.learning.history.store import HistoryStore
 
@@ -205,10 +206,10 @@ def test_putting_a_number_back_to_usual_calms_its_features_and_the_signals():
     rng, device = random.Random(0), Device()
     device.send({"heat": rng.gauss(70), "load": rng.gauss(5)} for _ in range(300))
     [derived] = device.send([{"heat": 90, "load": 5.5}])
-    before, heat, load = (
-        {each.name: each.value for each in derived_values(as_usual(derived, levels), ["heat", "load"])}
-        for levels in ({}, {name_hash("heat"): 70}, {name_hash("load"): 5})
-    )
+    shares = find_baseline(derived, encode([{"heat": 90, "load": 5.5}]), device.store.block(0)).shares
+    variants = as_usual(derived, {name_hash("heat"): 70, name_hash("load"): 5}, shares, np.eye(3, 2, -1, dtype=bool))
+    before, heat, load = ({each.name: each.value for each in derived_values(v, ["heat", "load"])} for v in variants)
+    assert variants[0] == derived
     assert (heat["heat: recent level"], heat["heat: change"], heat["heat: distance from usual"]) == (70, 0, 0)
     assert heat["heat: restlessness"] == 1
     assert heat["load: change"] == before["load: change"]

@@ -9,12 +9,14 @@ from fleets_runs import Backtest, Row
 from series_generated import DEVICES, own_levels, series_of
 from series_runs import average_precision, chances, timed_labels
 
+from collstream.learning.features.columns import encode
 from collstream.learning.features.hashing import name_hash
 from collstream.learning.fleet.served import split_served
 from collstream.learning.fleet.training_context import read_contexts
+from collstream.learning.history.baseline import find_baseline
 from collstream.learning.history.explain import derived_values, usual_values
 from collstream.learning.options import LearningOptions
-from collstream.learning.partition.what_if import predict_what_if
+from collstream.learning.partition.what_if import ServedRecord, UsualRecord, predict_what_if
 from collstream.pipeline.backtest.storage import Scratch
 from collstream.serializers.activity import load_activity
 from collstream.serializers.devices import dump_learned, dump_partition_model, dump_recent
@@ -140,9 +142,11 @@ def test_a_record_can_be_predicted_again_with_fields_put_back_and_nothing_change
         return dump_partition_model(model), dump_learned(model, slot), dump_recent(model, np.array([slot], np.int32))
 
     before = state()
-    same, cause, other = predict_what_if(model, slot, features, fleet.sent[-1][2], [[], ["x3"], ["x5", "mode"]])[
-        :, fault
-    ]
+    record = ServedRecord(slot, encode([features]), fleet.sent[-1][2])
+    baseline = find_baseline(split_served(record.served)[0], record.row, model.histories.block(slot))
+    names = np.unique(record.row.names)
+    reset = np.array([np.isin(names, [*map(name_hash, fields)]) for fields in ([], ["x3"], ["x5", "mode"])])
+    same, cause, other = predict_what_if(model, record, UsualRecord(baseline, encode([{}])), names, reset)[:, fault]
     assert state() == before
     assert same == pytest.approx(given, abs=0.2)
     assert cause < 0.2 * other

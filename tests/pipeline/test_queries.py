@@ -18,7 +18,7 @@ from support.stages import START, Bench, label, record
 
 @pytest.fixture(autouse=True)
 def budget(monkeypatch):
-    monkeypatch.setattr(queries, "budget", budget := queries.TimeBudget())
+    monkeypatch.setattr(queries, "budget", budget := queries.TimeBudget(0.1, 1))
     monkeypatch.setattr(budget, "spend", lambda seconds: None)
     return budget
 
