@@ -46,6 +46,11 @@ CATALOGUE = {
     "recall": Metric("Share of a class's recently scored records that were answered with it.", {"class": ()}),
     "classes": Metric("Classes seen.", combine=max),
     "drift_flags_total": Metric("Times that a device was flagged as drifting."),
+    "broken_feature": Metric(
+        "1 for a feature that the models rely on, while it is broken across this worker's devices.",
+        {"feature": (), "fault": ("missing", "type", "stuck")},
+        max,
+    ),
     "alarms_opened_total": Metric("Alarms opened.", {"class": (), "cause": ("evidence", "reopened")}),
     "alarms_closed_total": Metric("Alarms closed.", {"cause": ("recovered", "dismissed", "forgotten", "rule")}),
     "alarms_withheld_total": Metric("Incidents that began when the day's budget of alarms had no room."),

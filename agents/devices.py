@@ -1,10 +1,12 @@
 """The devices agent: answers records, joins their labels, and learns."""
 
+import asyncio
 from pathlib import Path
 
 from faust.types import StreamT
 
 from ..pipeline.devices.model_cache import ModelCache
+from ..pipeline.monitoring.health import InputHealth
 from ..pipeline.stages.devices import DevicesStage
 from ..pipeline.stages.protocol import KeyValueStore
 from ..runtime.app import App
@@ -15,9 +17,16 @@ from ..runtime.tasks import PartitionTasks
 from .pacing import Pacer
 from .settings import LiveOptions
 
+_REVIEW_SECONDS = 2
+
 
 def devices_app(
-    context: WorkerContext, live: LiveOptions, folder: Path, model_cache: ModelCache, models: Follower
+    context: WorkerContext,
+    live: LiveOptions,
+    folder: Path,
+    model_cache: ModelCache,
+    models: Follower,
+    health: InputHealth,
 ) -> App:
     deployment = context.deployment
     app = App(context, "devices", [deployment.topic("by-device")], folder)
@@ -30,6 +39,14 @@ def devices_app(
         app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], make_stage
     )
     app.scheduler = Pacer(context, tasks, model_cache, models)
+
+    async def review_input() -> None:
+        while True:
+            await asyncio.sleep(_REVIEW_SECONDS)
+            stages = [task.stage for task in tasks.held.values()]
+            health.review([stage.profiler for stage in stages if isinstance(stage, DevicesStage)], model_cache.shared)
+
+    context.tasks.spawn(review_input())
 
     @app.agent(app.source)
     async def answer(stream: StreamT[Slice]) -> None:

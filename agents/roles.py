@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ..pipeline.backtest.warm_up import compile_kernels
 from ..pipeline.devices.model_cache import ModelCache
+from ..pipeline.monitoring.health import InputHealth
 from ..pipeline.options import Options
 from ..pipeline.stages.protocol import Counters
 from ..runtime.agreement import Agreement
@@ -37,8 +38,8 @@ async def run_roles(
 ) -> None:
     counters = Counters()
     worker, model_cache = Worker(connection, deployment, settings, counters), ModelCache(counters)
-    live = LiveOptions(options)
-    metrics = Metrics(counters, lambda: [*worker.gauges(), *model_cache.gauges(), *live.gauges()])
+    live, health = LiveOptions(options), InputHealth()
+    metrics = Metrics(counters, lambda: [*worker.gauges(), *model_cache.gauges(), *live.gauges(), *health.gauges()])
     await serve(settings, metrics.render, CONTENT_TYPE, healthz=worker.unhealthy, readyz=worker.unready)
     folders = {role: claim_folder(settings.data_dir / deployment.name, role) for role in roles}
 
@@ -51,7 +52,7 @@ async def run_roles(
             models = Follower(context, "models", model_cache.receive)
             await models.start()
             apps.append(router_app(context, options, folder, decoding))
-            apps.append(devices_app(context, live, folder, model_cache, models))
+            apps.append(devices_app(context, live, folder, model_cache, models, health))
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):

@@ -113,7 +113,7 @@ ROWS = {
         graph("Alarm probability", SHARE, "From which records add up to an alarm. A budget moves it from day to day.",
               {"probability": f"max({series('alarm_probability')})"}).no_value("alarms are off"),
     ],
-    "Labels": [
+    "Records and labels": [
         graph("Records and labels", PER_SECOND, "Records answered, labels joined, and records that gave up waiting.",
               {"records": rate("records_total"), "labels joined": rate("labels_total"),
                "expired": rate("records_expired_total"), "dropped past the limit": rate("waiting_dropped_total")}),
@@ -121,6 +121,8 @@ ROWS = {
               {"records": f"sum({series('waiting_records')})", "labels": f"sum({series('waiting_labels')})"}),
         graph("Drift flags", "short", "Devices newly flagged as drifting, in each span.",
               {"flags": count("drift_flags_total", "$span")}),
+        graph("Broken features", "short", "Features that the models rely on: missing, of another type, or stuck.",
+              {"{{feature}}": or_none(f"max by (feature, fault) ({series('broken_feature')})", "feature")}),
     ],
     "IUSDS and the fleet's models": [
         graph("Class shares before and after IUSDS", SHARE, "Of the rows that chunks stand for, and of those kept.",

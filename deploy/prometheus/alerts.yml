@@ -69,6 +69,14 @@ groups:
           summary: Messages are being refused.
           action: Read the reason header on the dead-letters topic, fix the producer or the settings, and replay them.
 
+      - alert: InputBroken
+        expr: max by (job, feature, fault) (collstream_broken_feature) == 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: A feature that the models rely on has vanished, changed type or stuck, across the fleet.
+          action: The alert's labels name it. Mend its producer, or give it its old name and type with COLLSTREAM_TRANSFORM.
+
       - alert: WaitingRecordsDropped
         expr: |
           sum by (job) (

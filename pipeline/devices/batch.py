@@ -19,6 +19,7 @@ from ...serializers.waiting import pack_likeliest
 from ..join.arrivals import Arrivals, Repeat
 from ..join.keys import record_identity
 from ..join.labelling import LabelChange
+from ..monitoring.profiler import InputProfiler
 from ..stages.counting import count_class
 from ..stages.protocol import Counters, Output
 from .cache import DeviceCache
@@ -55,8 +56,15 @@ class Answers(NamedTuple):
 
 class BatchRunner:
     def __init__(
-        self, model: PartitionModel, cache: DeviceCache, sampler: Sampler, counters: Counters, trace: Trace | None
+        self,
+        model: PartitionModel,
+        cache: DeviceCache,
+        sampler: Sampler,
+        profiler: InputProfiler,
+        counters: Counters,
+        trace: Trace | None,
     ) -> None:
+        self._profiler = profiler
         self._model, self._cache, self._sampler, self._counters, self._trace = model, cache, sampler, counters, trace
 
     def run(self, arrivals: Arrivals, repeats: dict[int, Repeat], changes: Sequence[LabelChange]) -> Answers:
@@ -79,6 +87,7 @@ class BatchRunner:
         answers = self._answer(arrivals, outcome, record_events)
         fresh = np.delete(np.arange(count), list(repeats)) if repeats else slice(None)
         self._cache.count_records(slots[record_events][fresh], arrivals.records.numbers["time_ms"][fresh])
+        self._profiler.observe(self._model.arena.arrays.ids[slots[record_events]], arrivals, repeats)
         self._counters["records_repeated_total",] += len(repeats)
         if changes:
             self._score(changes, outcome, slots[label_events], answers.predicted)

@@ -32,6 +32,7 @@ from ..join.store import JoinStore
 from ..join.timers import Timers
 from ..join.upgrade import Upgrade
 from ..join.watermark import Watermark
+from ..monitoring.profiler import InputProfiler
 from ..options import Options
 from .dead_letters import DeadLetters
 from .protocol import Counters, Gauge, KeyValueStore, Output
@@ -64,7 +65,8 @@ class DevicesStage:
         )
         self._devices = DeviceCache(self._model, state, join.cache_megabytes * 1e6)
         self._sampler = Sampler(join.fleet_labels_per_second / partitions, counters)
-        self._runner = BatchRunner(self._model, self._devices, self._sampler, counters, trace)
+        self.profiler = InputProfiler(state)
+        self._runner = BatchRunner(self._model, self._devices, self._sampler, self.profiler, counters, trace)
         self._watermark, self._letters, self._sensors = Watermark(state), DeadLetters(counters), Sensors(state)
         self._store = JoinStore(options, partitions, waiting, self._letters, counters)
         self._join = Join(self._store, counters)
@@ -192,7 +194,7 @@ class DevicesStage:
 
     def _forget(self, device: str, cause: str, offset: int = -1) -> None:
         self.alarms.forget(device, offset)
-        for part in (self._devices, self._sampler, self._sensors, self._store):
+        for part in (self._devices, self._sampler, self._sensors, self._store, self.profiler):
             part.forget(device)
         self._counters["devices_forgotten_total", cause] += 1
 
@@ -209,7 +211,7 @@ class DevicesStage:
         return outputs
 
     def save(self) -> None:
-        for part in (self._devices, self._watermark, self._sensors, self._store, self.alarms):
+        for part in (self._devices, self._watermark, self._sensors, self._store, self.alarms, self.profiler):
             part.save()
         if (row := dump_partition_model(self._model)) != self._stored_model:
             self._state.put(PARTITION_MODEL_KEY, row)

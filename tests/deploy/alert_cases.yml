@@ -144,3 +144,13 @@ tests:
       - {expr: *firing, eval_time: 40m}
       - {expr: *firing, eval_time: 50m, exp_samples: [{labels: '{alertname="AlarmsWithheld"}', value: 1}]}
       - {expr: *firing, eval_time: 1450m, exp_samples: [{labels: '{alertname="AlarmsWaitForLabels"}', value: 1}]}
+
+  - name: a broken feature, once for all the workers that see it
+    interval: 1m
+    input_series:
+      - {series: 'collstream_broken_feature{job="collstream-a", instance="1", feature="heat", fault="stuck"}', values: _x10 1x10 stale}
+      - {series: 'collstream_broken_feature{job="collstream-a", instance="2", feature="heat", fault="stuck"}', values: _x10 1x10 stale}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m}
+      - {expr: *firing, eval_time: 15m, exp_samples: [{labels: '{alertname="InputBroken"}', value: 1}]}
+      - {expr: *firing, eval_time: 25m}

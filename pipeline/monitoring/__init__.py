@@ -1,0 +1,1 @@
+"""Notices when a feature vanishes, changes type or sticks across the fleet."""
