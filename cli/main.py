@@ -20,6 +20,7 @@ COMMANDS = {
     "inspect": "show why a device answers as it does, or list the fleet",
     "doctor": "sample your topics, and show what would happen",
     "settings": "show a deployment's settings, or change them while it runs",
+    "snapshot": "save all that a deployment has learned, or restore it",
     "reset": "delete a stopped deployment's topics, groups and state",
 }
 

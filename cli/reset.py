@@ -7,18 +7,18 @@ import argparse
 import contextlib
 import fcntl
 import shutil
-import sys
 import time
 from pathlib import Path
 
-from confluent_kafka import ConsumerGroupState, KafkaError
+from confluent_kafka import KafkaError
 
 from ..errors import CollstreamError
 from ..runtime.options import WorkerOptions
 from ..topics.admin import TIMEOUT_SECONDS, Admin
 from ..topics.connection import Connection
-from ..topics.deployment import AGENTS, ROLES, Deployment
+from ..topics.deployment import ROLES, Deployment
 from .flags import add_settings, read_settings
+from .stopped import agreed, stopped_groups
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,7 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> int:
     deployment, admin = read_settings(args, Deployment), Admin(read_settings(args, Connection))
     home = read_settings(args, WorkerOptions).data_dir / deployment.name
-    topics, groups = list(admin.describe(deployment.own_topics)), _stopped_groups(admin, deployment)
+    topics, groups = list(admin.describe(deployment.own_topics)), stopped_groups(admin, deployment)
     folders = _stopped_folders(home)
     if not (topics or groups or folders):
         print(f"There is nothing of {deployment.name} to delete.")
@@ -38,34 +38,14 @@ def run(args: argparse.Namespace) -> int:
     for kind, names in ("topic", topics), ("group", groups), ("folder", folders):
         for name in names:
             print(f"  {kind:7}{name}")
-    if not (args.yes or _agreed()):
+    if not (args.yes or agreed("Delete them?")):
         raise CollstreamError("nothing was deleted; answer y, or pass --yes")
     # A worker may have started while the question stood.
-    _delete(admin, topics, _stopped_groups(admin, deployment), _stopped_folders(home))
+    _delete(admin, topics, stopped_groups(admin, deployment), _stopped_folders(home))
     with contextlib.suppress(OSError):
         home.rmdir()
     print(f"Deleted {deployment.name}.")
     return 0
-
-
-def _agreed() -> bool:
-    print("Delete them? [y/N] ", end="", flush=True)
-    return sys.stdin.readline().strip().lower() in ("y", "yes")
-
-
-def _stopped_groups(admin: Admin, deployment: Deployment) -> list[str]:
-    """The deployment's groups that exist. Raises if one has a member."""
-    groups, names = [], [deployment.group(agent) for agent in AGENTS]
-    for name, future in admin.client.describe_consumer_groups(names, request_timeout=TIMEOUT_SECONDS).items():
-        group = admin.result(f"describe group {name}", future, KafkaError.GROUP_ID_NOT_FOUND)
-        if group and group.members:
-            raise CollstreamError(
-                f"{deployment.name} is running: group {name} has a member. Stop its workers, or wait out the session"
-                " of one that was killed; `collstream up --kafka-only` runs the local Kafka without a worker"
-            )
-        if group and group.state != ConsumerGroupState.DEAD:
-            groups.append(name)
-    return groups
 
 
 def _stopped_folders(home: Path) -> list[Path]:

@@ -3,7 +3,6 @@
 import hashlib
 import numbers
 import os
-import tempfile
 from collections import OrderedDict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
@@ -14,11 +13,14 @@ import orjson
 from ..errors import RefusedError
 from ..learning.features.hashing import as_category
 from ..learning.labels import class_key
+from ..learning.options import LearningOptions
 from ..pipeline.backtest.driver import Driver, Incoming, Results
+from ..pipeline.devices.rows import PROGRESS_KEY
 from ..pipeline.options import JoinOptions, Options
 from ..serializers.alarms import Reason
-from ..serializers.fleets import Ledger, read_ledger, write_ledger
+from ..serializers.fleets import Ledger
 from ..serializers.messages import dump_features, read_label
+from ..serializers.snapshots import OFFSETS, Row, read_snapshot, replacing, state_table, waiting_table
 from ..serializers.values import plain
 from .files.cells import written
 from .files.frames import is_frame, read_frame
@@ -78,12 +80,9 @@ class Fleet:
         check_partitions(partitions)
         if not isinstance(lag_records, numbers.Integral) or lag_records < 1:
             raise RefusedError("arguments", f"lag_records is a whole number from 1, not {lag_records!r}")
-        options = Options(
-            learning_options(**settings),
-            join=JoinOptions(most_waiting=2 * partitions * MAX_ASKED),
-            labels_are_final=True,
+        self._start(
+            Driver(_options(learning_options(**settings), partitions), partitions, lag_records), Ledger(0, [], {})
         )
-        self._start(Driver(options, partitions, lag_records), Ledger(0, [], {}))
 
     def _start(self, driver: Driver, ledger: Ledger) -> None:
         self._driver, self._messages, self._asked = driver, ledger.messages, OrderedDict(ledger.asked)
@@ -162,23 +161,27 @@ class Fleet:
         self._driver.checkpoint()
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Take a checkpoint and write all of it, with the settings. A failed save leaves an earlier file as it was."""
+        """Write a snapshot, with the settings. A failed save leaves an earlier file as it was."""
         self._latest = None
-        with tempfile.TemporaryDirectory(dir=_path(path).parent) as folder:
-            with (draft := Path(folder, "draft")).open("wb") as file:
-                write_ledger(file, Ledger(self._messages, list(self._labels.values()), self._asked))
-                self._driver.dump(file)
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(path)
+        with replacing(_path(path)) as file:
+            self._driver.dump(file, Ledger(self._messages, list(self._labels.values()), self._asked))
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:
-        """It goes on as the saved fleet would have. The file holds checked arrays and JSON, and never code."""
+        """Open a snapshot, which holds checked arrays and JSON, and never code.
+
+        A saved fleet goes on as it would have. One from a deployment or from `evaluate` has what that had learned, and
+        its learning settings; its labels are text.
+        """
         fleet = cls.__new__(cls)
         with _path(path).open("rb") as file:
-            ledger = read_ledger(file)
-            fleet._start(Driver.load(file, labels_are_final=True), ledger)
+            header, rows = read_snapshot(file)
+            if header.ledger:
+                fleet._start(Driver.resume(header, rows), header.ledger)
+            else:
+                options = _options(LearningOptions.from_environment(header.settings), header.partitions)
+                driver = Driver(options, header.partitions, rows=_learned(rows, header.partitions))
+                fleet._start(driver, Ledger(0, [], {}))
         return fleet
 
     def _ask(self, records: list[_Record]) -> list[bytes]:
@@ -212,6 +215,16 @@ class Fleet:
 
     def _class_key(self, label: Label) -> str:
         return class_key(read_label(label) or "", self._driver.options.learning.exact_labels)
+
+
+def _options(learning: LearningOptions, partitions: int) -> Options:
+    return Options(learning, join=JoinOptions(most_waiting=2 * partitions * MAX_ASKED), labels_are_final=True)
+
+
+def _learned(rows: Iterable[Row], partitions: int) -> Iterator[Row]:
+    """Without the clocks, the offsets and the records that wait, since a `Fleet` has no time and names its own."""
+    waiting, states = {OFFSETS, *map(waiting_table, range(partitions))}, set(map(state_table, range(partitions)))
+    return (row for row in rows if row[0] not in waiting and not (row[0] in states and row[1] == PROGRESS_KEY))
 
 
 def _examples(examples: Any, y: Any, device: str, label: str) -> list[tuple[Any, ...]]:

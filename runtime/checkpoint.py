@@ -26,6 +26,7 @@ class TaskState:
     stage: Stage
     cursor: Cursor | None  # As last committed.
     committed_ms: int
+    number: int = 0  # Of the last checkpoint. A snapshot tells by it which rows and messages belong together.
 
     def unsaved_bytes(self) -> int:
         return self.stage.unsaved_bytes() + sum(table.changed_bytes for table in self.tables)
@@ -42,13 +43,14 @@ async def checkpoint(state: TaskState, cursor: Cursor, producer: OutputProducer,
     if not (changed or began_ms > state.committed_ms + _MAX_IDLE_MS):
         return False
     outputs = state.split_keys.delete_outdated_parts(state.tables, outputs)
-    rows = {table.database.changelog: table.seal(dump_cursor(cursor)) for table in state.tables}
+    state.number += 1
+    rows = {table.database.changelog: table.seal(dump_cursor(cursor, state.number)) for table in state.tables}
 
     # 2. Once the cursor has passed a message, nothing would send its prediction or dead letter again.
     await producer.acknowledged()
 
     # 3. The rows, the cursor and what the next agent reads are committed together or not at all.
-    offsets = await run(thread, state.committer.commit, rows, outputs)
+    offsets = await run(thread, state.committer.commit, rows, outputs, state.number)
 
     # 4. The local copy comes last, so that it is never ahead of Kafka.
     for table in state.tables:

@@ -13,6 +13,10 @@ from .table import Rows, WriteBackTable
 _PREFIX = b"\0split-1/"
 
 
+def count_row(topic: str, key: bytes, count: int) -> tuple[bytes, bytes | None]:
+    return b"%s%s/%s" % (_PREFIX, topic.encode(), key), b"%d" % count if count > 1 else None
+
+
 class SplitKeys:
     """Of one task, which alone writes those keys. It is kept in the task's first table."""
 
@@ -45,7 +49,7 @@ class SplitKeys:
             before, count = counts.get(key, 1), part_count(rows[key], max_bytes)
             if count != before:
                 tombstones |= dict.fromkeys(part_key(key, index) for index in range(count - 1, before - 1))
-                self._table.put(b"%s%s/%s" % (_PREFIX, topic.encode(), key), b"%d" % count if count > 1 else None)
+                self._table.put(*count_row(topic, key, count))
                 counts[key] = count
                 if count == 1:
                     del counts[key]

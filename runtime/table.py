@@ -9,7 +9,7 @@ from .store import Database
 
 # The first two are in the changelog. The stamp is only in the local database.
 CURSOR_KEY, CLAIM_KEY, STAMP_KEY = b"\0cursor", b"\0claim", b"\0stamp"
-_FIRST_STAGE_KEY = b"\1"
+FIRST_STAGE_KEY = b"\1"
 _ROW_OVERHEAD_BYTES = 150
 
 Rows = dict[bytes, bytes | None]
@@ -37,7 +37,7 @@ class WriteBackTable:
         self.changed_bytes += size_bytes + _ROW_OVERHEAD_BYTES
 
     def scan(self, prefix: bytes, start: bytes = b"") -> Iterator[tuple[bytes, bytes]]:
-        return self.database.scan(prefix, max(start, _FIRST_STAGE_KEY))
+        return self.database.scan(prefix, max(start, FIRST_STAGE_KEY))
 
     def seal(self, cursor: bytes) -> Rows:
         """Set the changed rows aside for a checkpoint. Later changes belong to the next one."""

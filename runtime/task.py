@@ -14,7 +14,7 @@ from faust.types import TP
 
 from ..errors import CorruptError, NewerVersionError, UnavailableError
 from ..pipeline.stages.protocol import Output, Stage
-from ..serializers.bookmarks import Cursor, load_cursor
+from ..serializers.bookmarks import Cursor, load_checkpoint, load_cursor
 from ..topics.trouble import UnreachableError
 from .app import App
 from .checkpoint import TaskState, checkpoint
@@ -162,9 +162,9 @@ class PartitionTask:
         claims = committer.commit({database.changelog: {CLAIM_KEY: b""} for database in self._databases})
         tables = [restore(context, database, claims[database.changelog], progress) for database in self._databases]
         row = tables[0].get(CURSOR_KEY)
-        cursor = load_cursor(row) if row else None
+        cursor, number = (load_cursor(row), load_checkpoint(row)) if row else (None, 0)
         stage = self._make_stage(partition, *tables)
-        state = TaskState(committer, tables, SplitKeys(context, tables[0]), stage, cursor, now_ms())
+        state = TaskState(committer, tables, SplitKeys(context, tables[0]), stage, cursor, now_ms(), number)
         log.info("Restored partition %d of %s in %.1f s", partition, self._app.agent_name, time.monotonic() - began)
         return state
 

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
 
@@ -23,6 +24,17 @@ _PERMANENT = (
     KafkaError.RECORD_LIST_TOO_LARGE,
     KafkaError.INVALID_RECORD,
 )
+# A message on these topics names the partition that sent it, and the number of that checkpoint.
+_BETWEEN_AGENTS, _SENDER_HEADER = ("examples", "training"), "collstream.checkpoint"
+
+
+def sender_of(message: Message) -> tuple[int, int]:
+    """Its partition and checkpoint, or zeros if it names none."""
+    headers: Any = message.headers() or ()
+    match (dict(headers).get(_SENDER_HEADER) or b"").split():
+        case [partition, number] if partition.isdigit() and number.isdigit():
+            return int(partition), int(number)
+    return 0, 0
 
 
 class LostError(Exception):
@@ -44,7 +56,7 @@ class Committer:
         with self._failing():
             self._producer.init_transactions(TRANSACTION_SECONDS)
 
-    def commit(self, rows: Mapping[str, Rows], outputs: Sequence[Output] = ()) -> dict[str, int]:
+    def commit(self, rows: Mapping[str, Rows], outputs: Sequence[Output] = (), number: int = 0) -> dict[str, int]:
         """Commit rows, by changelog, and outputs as one. Returns the offset of each changelog's last row."""
         offsets: dict[str, int] = {}
 
@@ -59,7 +71,11 @@ class Committer:
                 produce(self._producer, changelog, *messages, self._partition, note)
             for output in outputs:
                 topic = self._deployment.topic(output.topic)
-                produce(self._producer, topic, *fitted(output, self._max_message_bytes[topic])[1:])
+                kind, keys, values, headers, partition = fitted(output, self._max_message_bytes[topic])
+                if kind in _BETWEEN_AGENTS:
+                    sender = {_SENDER_HEADER: f"{self._partition} {number}"}
+                    headers = [own | sender for own in headers or [{}] * len(values)]
+                produce(self._producer, topic, keys, values, headers, partition)
             self._end()
         return offsets
 

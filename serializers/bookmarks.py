@@ -24,8 +24,14 @@ class Stamp(NamedTuple):
     complete_ms: int
 
 
-def dump_cursor(cursor: Cursor) -> bytes:
-    return CURSOR.pack(cursor._asdict())
+def dump_cursor(cursor: Cursor, checkpoint: int = 0) -> bytes:
+    return CURSOR.pack(cursor._asdict() | {"checkpoint": checkpoint})
+
+
+def load_checkpoint(data: bytes) -> int:
+    """The number of the checkpoint that wrote a cursor, from 1, or 0 if it has none."""
+    frame = CURSOR.unpack(data)
+    return frame.field("checkpoint", int) if "checkpoint" in frame.fields else 0
 
 
 def load_cursor(data: bytes) -> Cursor:

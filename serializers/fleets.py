@@ -1,15 +1,12 @@
-"""What a library `Fleet` saves in front of its backtest's rows."""
+"""What a library `Fleet` saves at the front of its snapshot."""
 
-import struct
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import CorruptError
 from .frames import Format
 
 FLEET_FILE = Format("a saved fleet", b"CSfl", 1, most_bytes=8 << 20)
-_LENGTH = struct.Struct("<I")
 
 
 class Ledger(NamedTuple):
@@ -18,16 +15,13 @@ class Ledger(NamedTuple):
     asked: dict[int, int]  # From the digest of an unlabelled record to its offset, oldest first.
 
 
-def write_ledger(file: BinaryIO, ledger: Ledger) -> None:
+def dump_ledger(ledger: Ledger) -> bytes:
     asked = np.array(list(ledger.asked.items()), np.uint64).reshape(-1, 2)
-    frame = FLEET_FILE.pack({"messages": ledger.messages, "labels": ledger.labels}, asked=asked)
-    file.write(_LENGTH.pack(len(frame)) + frame)
+    return FLEET_FILE.pack({"messages": ledger.messages, "labels": ledger.labels}, asked=asked)
 
 
-def read_ledger(file: BinaryIO) -> Ledger:
-    if (size := int.from_bytes(file.read(_LENGTH.size), "little")) > FLEET_FILE.most_bytes:
-        raise CorruptError("this is not a saved fleet")
-    frame = FLEET_FILE.unpack(file.read(size))
+def load_ledger(data: bytes) -> Ledger:
+    frame = FLEET_FILE.unpack(data)
     messages, labels = frame.field("messages", int), frame.field("labels", list)
     frame.require(messages >= 0, "its count of messages is negative")
     frame.require(all(isinstance(label, str | int | float) for label in labels), "a label is of no known type")

@@ -128,6 +128,13 @@ def unpack_likeliest(packed: int) -> dict[int, float]:
     return {pair % (1 << _CLASS_BITS): round(steps / _STEPS, 4) for pair in pairs if (steps := pair >> _CLASS_BITS)}
 
 
+def renumber_likeliest(packed: int, numbers: Sequence[int]) -> int:
+    """`numbers` has each class's new number, or -1 if it has none."""
+    pairs = (divmod((packed >> _PAIR_BITS * rank) % (1 << _PAIR_BITS), 1 << _CLASS_BITS) for rank in range(_LIKELIEST))
+    kept = (steps << _CLASS_BITS | numbers[old] for steps, old in pairs if old < len(numbers) and numbers[old] >= 0)
+    return sum(pair << _PAIR_BITS * rank for rank, pair in enumerate(kept))
+
+
 def dump_blocks(entries: Entries) -> list[bytes]:
     """A row for each BLOCK_ENTRIES of the entries, which have all been served."""
     numbers, parts, rows = entries.numbers, [b""] * (2 * len(entries)), []

@@ -6,7 +6,7 @@
 import contextlib
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, TypeVar
 
@@ -154,6 +154,20 @@ class Admin:
         request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0)])
         future = self.client.list_consumer_group_offsets([request], request_timeout=_OFFSETS_SECONDS)[group]
         return max(0, self.result(f"read the offsets of group {group}", future).topic_partitions[0].offset)
+
+    def group_offsets(self, group: str) -> dict[tuple[str, int], int]:
+        """All that the group has committed, by topic and partition."""
+        request = ConsumerGroupTopicPartitions(group)
+        future = self.client.list_consumer_group_offsets([request], request_timeout=TIMEOUT_SECONDS)[group]
+        found = self.result(f"read the offsets of group {group}", future, KafkaError.GROUP_ID_NOT_FOUND)
+        return {(tp.topic, tp.partition): tp.offset for tp in (found and found.topic_partitions) or () if tp.offset >= 0}
+
+    def set_group_offsets(self, group: str, offsets: Mapping[tuple[str, int], int]) -> None:
+        """Of a group that has no members."""
+        if offsets:
+            request = ConsumerGroupTopicPartitions(group, [TopicPartition(*tp, at) for tp, at in offsets.items()])
+            future = self.client.alter_consumer_group_offsets([request], request_timeout=TIMEOUT_SECONDS)[group]
+            self.result(f"set the offsets of group {group}", future)
 
     def shorten_retention(self, topics: Iterable[str], seconds: int) -> None:
         configs = {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 6)}

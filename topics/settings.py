@@ -12,7 +12,7 @@ from .reader import Reader
 
 log = logging.getLogger(__name__)
 
-VARIABLES_KEY, RESTORED_KEY, CHANGE_PREFIX = b"variables", b"restored", b"change/"
+VARIABLES_KEY, CHANGE_PREFIX = b"variables", b"change/"
 # A starting worker asks whether any other is running, and those that are answer.
 ROLL_CALL_KEY, PRESENT_KEY = b"roll-call", b"present"
 
@@ -23,14 +23,11 @@ class StoredSettings:
 
     variables: Variables = field(default_factory=dict)  # Those of the workers that are running, or that ran last.
     changes: Variables = field(default_factory=dict)  # From `collstream settings set`. They override the variables.
-    restored: bytes | None = None  # Another value after each restore of a snapshot.
 
     def receive(self, key: bytes | None, value: bytes | None) -> None:
         try:
             if key == VARIABLES_KEY:
                 self.variables = load_variables(value) if value else {}
-            elif key == RESTORED_KEY:
-                self.restored = value
             elif key and key.startswith(CHANGE_PREFIX):
                 others = {name: text for name, text in self.changes.items() if change_key(name) != key}
                 self.changes = others | (load_variables(value) if value else {})

@@ -31,6 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--predictions", type=Path, metavar="OUT.jsonl", help="write one prediction for each record, in order")
     add("--alarms", type=Path, metavar="OUT.jsonl", help="write each alarm that opens or closes; see --alarm-on")
     add("--report", type=Path, metavar="OUT.html", help="write one self-contained page of charts")
+    add("--save", type=Path, metavar="FILE", help="write a snapshot of what was learned, to start a deployment from")
     add("--json", action="store_true", help="print the figures as one JSON object")
     add("--partitions", dest="COLLSTREAM_PARTITIONS", metavar="N", help=f"(default: {Deployment.partitions})")
     add_settings(parser, BacktestOptions, LearningOptions, Layout, TransformOptions, JoinOptions, AlarmOptions)
@@ -41,7 +42,7 @@ def run(args: argparse.Namespace) -> int:
     learning, join = read_settings(args, LearningOptions), read_settings(args, JoinOptions)
     options = Options(learning, layout, join, alarms=read_settings(args, AlarmOptions))
     transform, partitions = read_settings(args, TransformOptions).load(), read_settings(args, Deployment).partitions
-    evaluation.check_outputs([args.file, args.labels], [args.predictions, args.alarms, args.report])
+    evaluation.check_outputs([args.file, args.labels], [args.predictions, args.alarms, args.report, args.save])
     evaluation.check_alarms(options, args.alarms)
     collect_rarely()
     with contextlib.ExitStack() as stack:
@@ -53,7 +54,14 @@ def run(args: argparse.Namespace) -> int:
         with progress("Learning") as show:
             driver = Driver(options, partitions)
             scores = evaluation.run(
-                events, driver, baselines, ledger, args.predictions, args.alarms, lambda: show(inputs.share_read)
+                events,
+                driver,
+                baselines,
+                ledger,
+                args.predictions,
+                args.alarms,
+                lambda: show(inputs.share_read),
+                args.save,
             )
         evaluation.note_trouble(inputs.name, options, ledger, scores, note)
         if args.report:

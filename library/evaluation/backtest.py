@@ -33,6 +33,7 @@ def evaluate(
     partitions: int = 8,
     predictions: str | os.PathLike[str] | None = None,
     alarms: str | os.PathLike[str] | None = None,
+    save: str | os.PathLike[str] | None = None,
     transform: Callable[..., Any] | str | None = None,
     labels_sheet: str | None = None,
     **settings: Any,
@@ -44,6 +45,7 @@ def evaluate(
         labels: The same, where the labels are apart from the records.
         predictions: A file to write each prediction to, as JSON Lines.
         alarms: The same for each alarm that opens or closes. It needs `alarm_on` or `assume_label`.
+        save: A file to write a snapshot to, for `Fleet.load` or `collstream snapshot restore`.
         transform: A function that turns a message into records and labels.
         settings: The command's other flags, such as `label="finding"`, `label_delay=50` or `baselines=False`.
 
@@ -63,13 +65,13 @@ def evaluate(
         backtest, files = take_settings(BacktestOptions, settings), _file_options(options.layout, settings)
         refuse_unknown(settings)
         check_partitions(partitions)
-        check_outputs([data, labels], [predictions, alarms])
+        check_outputs([data, labels], [predictions, alarms, save])
         check_alarms(options, alarms)
         inputs = stack.enter_context(Inputs(options, backtest, files, _loaded(transform), notes.append))
         events = inputs.events(data, labels, labels_sheet)
         ledger = stack.enter_context(contextlib.closing(Ledger(options.learning.exact_labels)))
         baselines = Baselines(options) if backtest.baselines else None
-        scores = run(events, Driver(options, partitions), baselines, ledger, predictions, alarms)
+        scores = run(events, Driver(options, partitions), baselines, ledger, predictions, alarms, save=save)
         note_trouble(inputs.name, options, ledger, scores, notes.append)
         return figures(scores, ledger.count_refusals()) | {"notes": list(map(_as_keywords, notes))}
 
@@ -82,10 +84,11 @@ def run(
     predictions: str | os.PathLike[str] | None,
     alarms: str | os.PathLike[str] | None,
     after_batch: Callable[[], None] = lambda: None,
+    save: str | os.PathLike[str] | None = None,
 ) -> Scores:
     with contextlib.ExitStack() as stack:
         outputs = (stack.enter_context(Path(path).open("wb")) if path else None for path in (predictions, alarms))
-        Replay(driver, baselines, ledger, *outputs).run(events, after_batch)
+        Replay(driver, baselines, ledger, *outputs).run(events, after_batch, Path(save) if save else None)
     options = driver.options
     return score(ledger, options.learning.class_thresholds(), AlarmClasses(options, options.alarms))
 

@@ -1,11 +1,14 @@
 """Runs events through the workers' stages, and enters what comes of them in a ledger."""
 
+import time
 from collections.abc import Callable, Iterator
+from pathlib import Path
 from typing import IO
 
 import orjson
 
 from ...pipeline.backtest.driver import Driver, Results
+from ...serializers.snapshots import replacing
 from .baselines import ALONE, Baselines, BaselinesProcess
 from .events import Event
 from .ledger import Answer, Ledger, Refusal
@@ -26,10 +29,14 @@ class Replay:
         self._ours, self._baselines, self._ledger, self._predictions = driver, baselines, ledger, predictions
         self._alarms, self._sent, self._offset = alarms, 0, -1
 
-    def run(self, events: Iterator[Event], after_batch: Callable[[], None]) -> None:
+    def run(self, events: Iterator[Event], after_batch: Callable[[], None], save: Path | None = None) -> None:
         for batch in _batches(events):
             self._send(batch)
             after_batch()
+        if save:  # As of now, so the records of the history's last days still wait for their labels.
+            self._enter(self._ours.wait_until(time.time_ns() // 1_000_000))
+            with replacing(save) as file:
+                self._ours.dump(file)
         self._enter(self._ours.finish())
         self._ledger.thinned = self._ours.counters["waiting_dropped_total",]
 

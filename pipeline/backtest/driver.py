@@ -3,26 +3,29 @@
 import itertools
 import operator
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import BinaryIO, NamedTuple, Self
 
 import orjson
 
-from ...learning.options import LearningOptions
+from ...errors import CorruptError
+from ...serializers import snapshots
 from ...serializers.alarms import Reason
-from ...serializers.backtests import read_backtest, write_backtest
+from ...serializers.fleets import Ledger
 from ...serializers.messages import Kind
 from ...serializers.packets import MAX_TIME_MS, Source
+from ...serializers.snapshots import Counts, Header, Row
 from ..alarms.incidents import Change
 from ..devices.batch import Trace, Truth
 from ..devices.model_cache import ModelCache
-from ..options import AlarmOptions, JoinOptions, Layout, Options
+from ..options import Options
 from ..partitioning import partition_of
 from ..stages.devices import DevicesStage
 from ..stages.iusds import IusdsStage
 from ..stages.protocol import Counters, Output, Stage
 from ..stages.router import Router
 from ..stages.trainer import TRAINED_MODELS, TrainerStage
-from .storage import Row, Scratch
+from .storage import Scratch
 
 _SOURCE = Source("backtest", 0, "", "own")
 _CHECKPOINT_MS, _MAX_LAG_RECORDS, _MAX_UNSAVED_BYTES = 5000, 10_000, 256 << 20
@@ -56,7 +59,7 @@ class Driver:
         self.options = options = options or Options()
         self.counters, self._lag_records, self._scratch = Counters(), lag_records, Scratch(rows)
         self._model_cache, self._trace, table = ModelCache(self.counters), Trace(), self._scratch.table
-        self._models = table("models")
+        self._models = table(snapshots.MODELS)
         for slot, model in list(self._models.scan(b"")):
             self._model_cache.receive(slot, model)
         self._router = Router(options.layout, partitions, self.counters)
@@ -65,8 +68,8 @@ class Driver:
                 options,
                 n,
                 partitions,
-                table(f"state-{n}"),
-                table(f"waiting-{n}"),
+                table(snapshots.state_table(n)),
+                table(snapshots.waiting_table(n)),
                 self._model_cache,
                 self.counters,
                 self._trace,
@@ -82,6 +85,10 @@ class Driver:
         self._predictions, self._dead_letters = list[tuple[bytes, bytes]](), list[tuple[int, str]]()
         self._alarms: list[Change] = []
         self._deliver(self._router.heartbeat([_SOURCE], {}))
+        for name, stage in (snapshots.TRAINING, self._trainer), (snapshots.EXAMPLES, self._iusds):
+            for _, message in table(name).scan(b""):  # In a deployment's snapshot, these were on their way.
+                stage.process([message])
+            self._scratch.clear(name)
 
     def send(self, messages: Sequence[Incoming]) -> Results:
         at = 0
@@ -127,8 +134,15 @@ class Driver:
 
     def finish(self) -> Results:
         """End every wait. Nothing can be sent afterwards."""
+        return self.wait_until(MAX_TIME_MS)
+
+    def wait_until(self, time_ms: int) -> Results:
+        """End the waits that are over by then. From now on no device counts as silent: it is the input that ended."""
+        patient = replace(self.options, join=replace(self.options.join, device_expiry_days=MAX_TIME_MS))
+        for stage in self._devices:
+            stage.use(patient)
         self._trace.reading = self._offset
-        self._deliver(self._router.heartbeat([_SOURCE], {_SOURCE: MAX_TIME_MS}))
+        self._deliver(self._router.heartbeat([_SOURCE], {_SOURCE: time_ms}))
         return self._results()
 
     def _deliver(self, outputs: list[Output]) -> None:
@@ -176,38 +190,26 @@ class Driver:
         for stage in self._stages():
             stage.save()
 
-    def dump(self, file: BinaryIO) -> None:
-        """Take a checkpoint and write all of it, the settings included."""
+    def dump(self, file: BinaryIO, ledger: Ledger | None = None) -> None:
+        """Take a checkpoint and write all of it, as a snapshot."""
         self.checkpoint()
         self._save()
-        groups = self.options.learning, self.options.layout, self.options.join, self.options.alarms
-        settings = [f"{name}={text}" for group in groups for name, text in group.to_environment().items()]
-        numbers = (
-            len(self._devices),
-            self._lag_records,
-            self._offset,
-            self._records,
-            self._due_offset,
-            self._checkpoints,
-        )
-        write_backtest(file, {"settings": settings, "numbers": numbers}, self._scratch.rows())
+        counts = Counts(self._lag_records, self._offset, self._records, self._due_offset, self._checkpoints)
+        header = Header(len(self._devices), self.options.to_environment(), counts, ledger=ledger)
+        snapshots.write_snapshot(file, header, self._scratch.rows())
 
     @classmethod
-    def load(cls, file: BinaryIO, labels_are_final: bool = False) -> Self:
-        frame, rows = read_backtest(file)
-        settings = {name: text for name, _, text in (line.partition("=") for line in frame.texts("settings"))}
-        numbers = frame.field("numbers", list)
-        frame.require([*map(type, numbers)] == [int] * 6 and min(numbers) >= 0, "its counts are not whole numbers")
-        frame.require(0 < numbers[0] <= 1024 and numbers[1] > 0, "its partitions or lag are out of range")
-        options = Options(
-            LearningOptions.from_environment(settings),
-            Layout.from_environment(settings),
-            JoinOptions.from_environment(settings),
-            labels_are_final,
-            AlarmOptions.from_environment(settings),
-        )
-        driver = cls(options, numbers[0], numbers[1], rows)
-        driver._offset, driver._records, driver._due_offset, driver._checkpoints = numbers[2:]
+    def load(cls, file: BinaryIO) -> Self:
+        return cls.resume(*snapshots.read_snapshot(file))
+
+    @classmethod
+    def resume(cls, header: Header, rows: Iterable[Row]) -> Self:
+        """Go on with a backtest that was saved."""
+        if not header.counts:
+            raise CorruptError(f"{snapshots.SNAPSHOT.name} is corrupt: its counts are missing")
+        options = Options.from_environment(header.settings, labels_are_final=bool(header.ledger))
+        driver = cls(options, header.partitions, header.counts.lag_records, rows)
+        driver._offset, driver._records, driver._due_offset, driver._checkpoints = header.counts[1:]
         return driver
 
 

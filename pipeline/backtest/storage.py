@@ -1,10 +1,10 @@
-"""Tables on a temporary disk, so that a backtest can outgrow memory."""
+"""Tables on a temporary disk, so that a backtest or a snapshot can outgrow memory."""
 
 import sqlite3
 import weakref
 from collections.abc import Iterable, Iterator
 
-Row = tuple[str, bytes, bytes]  # Table, key and value.
+from ...serializers.snapshots import Row
 
 
 class Scratch:
@@ -18,8 +18,18 @@ class Scratch:
     def table(self, name: str) -> "ScratchTable":
         return ScratchTable(self, name)
 
-    def rows(self) -> Iterator[Row]:
-        return self.database.execute("SELECT name, key, value FROM rows ORDER BY name, key")
+    def rows(self, *names: str) -> Iterator[Row]:
+        """Of these tables, or of all."""
+        where = f"WHERE name IN ({','.join('?' * len(names))})" if names else ""
+        return self.database.execute(f"SELECT name, key, value FROM rows {where} ORDER BY name, key", names)
+
+    def clear(self, name: str, prefix: bytes = b"") -> None:
+        """Delete the rows of a table whose keys start so."""
+        query = "DELETE FROM rows WHERE name = ? AND substr(key, 1, ?) = ?"
+        self.database.execute(query, (name, len(prefix), prefix))
+
+    def close(self) -> None:
+        self.database.close()
 
 
 class ScratchTable:

@@ -1,6 +1,7 @@
 """A worker's copy of the models topic."""
 
 import logging
+import re
 import time
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -24,6 +25,12 @@ _log.addHandler(logging.NullHandler())  # A worker shows its log; a backtest has
 def peer_key(partition: int, number: int) -> bytes:
     """The key on the models topic of one of a partition's published peers."""
     return f"{_PEER_PREFIX}{partition}/{number}".encode()
+
+
+def owner_of(key: bytes) -> int | None:
+    """The partition of the devices agent that publishes under this key, if one does."""
+    found = re.match(f"(?:{_PEER_PREFIX}|{BUDGET_PREFIX})([0-9]{{1,4}})".encode(), key)
+    return int(found[1]) if found else None
 
 
 class ModelCache:

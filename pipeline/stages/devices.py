@@ -22,6 +22,7 @@ from ..devices.cache import DeviceCache
 from ..devices.intake import Intake, first_unread, pass_over
 from ..devices.model_cache import ModelCache, peer_key
 from ..devices.queries import Queries
+from ..devices.read_before import ReadBefore
 from ..devices.rows import PARTITION_MODEL_KEY
 from ..devices.sampler import Sampler
 from ..devices.sensors import Sensors
@@ -68,6 +69,7 @@ class DevicesStage:
         self.profiler = InputProfiler(state)
         self._runner = BatchRunner(self._model, self._devices, self._sampler, self.profiler, counters, trace)
         self._watermark, self._letters, self._sensors = Watermark(state), DeadLetters(counters), Sensors(state)
+        self._read_before = ReadBefore(state)
         self._store = JoinStore(options, partitions, waiting, self._letters, counters)
         self._join = Join(self._store, counters)
         self._timers = Timers(self._store, self._join, counters)
@@ -125,7 +127,8 @@ class DevicesStage:
         return outputs
 
     def _read(self, packet: Packet) -> None:
-        name = packet.source.name
+        if (name := packet.source.name) in self._read_before:
+            packet = self._read_before.unread(packet)
         position, others_ms = self._watermark.positions[name], self._watermark.reached_by_others_ms(name)
         start, size = first_unread(packet, position), len(packet.values)
         tombstones = []

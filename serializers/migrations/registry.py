@@ -14,8 +14,9 @@ from ..learner import LEARNER
 from ..models import FLEET
 from ..packets import PACKET
 from ..progress import PROGRESS
+from ..snapshots import SNAPSHOT
 from ..training_set import PIECE
-from . import examples, learning
+from . import examples, learning, snapshots
 from .packets import PACKET_1, packet_from_1
 from .waiting import PROGRESS_1, progress_from_1
 
@@ -40,6 +41,7 @@ STEPS: dict[Format, Step] = {
     ACTIVITY: Step(replace(ACTIVITY, version=1), bytes),  # Version 2 may end with a history.
     PIECE: Step(examples.PIECE_1, examples.upgrade_piece),
     PROGRESS: Step(PROGRESS_1, progress_from_1),
+    SNAPSHOT: Step(snapshots.SAVED_1, snapshots.upgrade_frame),
 }
 
 

@@ -18,8 +18,8 @@ from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.backtest.warm_up import sample_messages
 from collstream.pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from collstream.pipeline.stages.protocol import Output
-from collstream.serializers.backtests import read_backtest
 from collstream.serializers.frames import Format
+from collstream.serializers.snapshots import read_snapshot
 
 OPTIONS = Options(
     layout=Layout(device_field="asset.tag", features_field=".", time_field="at", ignore=("debug.*",)),
@@ -58,7 +58,7 @@ def world():
     driver.checkpoint()
     driver.send(sample_messages(8))
     driver.dump(saved)
-    rows = list(read_backtest(io.BytesIO(saved.getvalue()))[1])
+    rows = list(read_snapshot(io.BytesIO(saved.getvalue()))[1])
     return rows, examples | {f"{table}:{key.hex()}": value for table, key, value in rows}
 
 

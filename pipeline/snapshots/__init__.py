@@ -1,0 +1,1 @@
+"""Fitting a snapshot to the deployment that it is restored into."""
