@@ -159,8 +159,8 @@ class Admin:
         """All that the group has committed, by topic and partition."""
         request = ConsumerGroupTopicPartitions(group)
         future = self.client.list_consumer_group_offsets([request], request_timeout=TIMEOUT_SECONDS)[group]
-        found = self.result(f"read the offsets of group {group}", future, KafkaError.GROUP_ID_NOT_FOUND)
-        return {(tp.topic, tp.partition): tp.offset for tp in (found and found.topic_partitions) or () if tp.offset >= 0}
+        found = self.result(f"read the offsets of group {group}", future).topic_partitions or ()
+        return {(tp.topic, tp.partition): tp.offset for tp in found if tp.offset >= 0}
 
     def set_group_offsets(self, group: str, offsets: Mapping[tuple[str, int], int]) -> None:
         """Of a group that has no members."""

@@ -86,7 +86,7 @@ class _Cut:
                 yield kind, (message.offset() or 0).to_bytes(8), value
 
     def _resume_at(self, routed: Mapping[tuple[str, int], int], packets_end: list[int]) -> dict[str, int]:
-        """The router's offsets from before the cut, moved back to the first message that some partition had not read."""
+        """The router's offsets from before the cut, moved back to any message that a partition had not read."""
         kafka = self._kafka
         topics = kafka.admin.describe({topic for topic, _ in routed}) if routed else {}
         offsets = {Source(*tp, topics[tp[0]].id, "own").name: at for tp, at in routed.items() if tp[0] in topics}

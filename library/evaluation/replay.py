@@ -34,7 +34,7 @@ class Replay:
             self._send(batch)
             after_batch()
         if save:  # As of now, so the records of the history's last days still wait for their labels.
-            self._enter(self._ours.wait_until(time.time_ns() // 1_000_000))
+            self._enter(self._ours.come_to(time.time_ns() // 1_000_000))
             with replacing(save) as file:
                 self._ours.dump(file)
         self._enter(self._ours.finish())

@@ -134,13 +134,22 @@ class Driver:
 
     def finish(self) -> Results:
         """End every wait. Nothing can be sent afterwards."""
-        return self.wait_until(MAX_TIME_MS)
+        return self._wait_until(MAX_TIME_MS)
 
-    def wait_until(self, time_ms: int) -> Results:
-        """End the waits that are over by then. From now on no device counts as silent: it is the input that ended."""
+    def come_to(self, now_ms: int) -> Results:
+        """Do what a deployment would do at once at this time, so that its first answer is the same as a saved one's.
+
+        Waits that are over end, and the open chunk closes. No device counts as silent: it is the input that ended.
+        """
         patient = replace(self.options, join=replace(self.options.join, device_expiry_days=MAX_TIME_MS))
         for stage in self._devices:
             stage.use(patient)
+        results = self._wait_until(now_ms)
+        self.checkpoint()
+        self._checkpoints = max(self._checkpoints, now_ms // _CHECKPOINT_MS)
+        return results
+
+    def _wait_until(self, time_ms: int) -> Results:
         self._trace.reading = self._offset
         self._deliver(self._router.heartbeat([_SOURCE], {_SOURCE: time_ms}))
         return self._results()
