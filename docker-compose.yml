@@ -106,6 +106,28 @@ services:
       interval: 10s
       start_period: 1m
 
+  # One a day, and a week's are kept. It is healthy while the newest is under 26 hours old.
+  snapshot:
+    <<: *worker
+    command: [snapshot, schedule, /var/lib/collstream]
+    volumes: ["snapshots:/var/lib/collstream"]
+    healthcheck:
+      test: [CMD-SHELL, "find /var/lib/collstream -name '*.snapshot' -mmin -1560 | grep -q ."]
+      interval: 1m
+      start_period: 10m
+
+  # A copy that reads the same topics, with the settings in trial.env over those in .env. See docs/snapshots.md.
+  trial:
+    <<: *worker
+    profiles: [trial]
+    command: [worker]
+    env_file: [{path: .env, required: false}, {path: trial.env, required: false}]
+    environment:
+      <<: *environment
+      COLLSTREAM_NAME: ${COLLSTREAM_NAME:-collstream}-trial
+      COLLSTREAM_COPY_OF: ${COLLSTREAM_NAME:-collstream}
+    volumes: ["snapshots:/var/lib/snapshots:ro", "state:/var/lib/collstream"]
+
   prometheus:
     <<: *service
     image: prom/prometheus:v3.14.0
@@ -179,6 +201,7 @@ services:
 volumes:
   kafka:
   state:
+  snapshots:
   tokens:
   prometheus:
   grafana:

@@ -23,3 +23,13 @@ services:
     depends_on: !reset {}
     environment: *brokers
     volumes: *secrets
+
+  snapshot:
+    depends_on: !reset {}
+    environment: *brokers
+    volumes: *secrets
+
+  trial:
+    depends_on: !reset {}
+    environment: *brokers
+    volumes: *secrets

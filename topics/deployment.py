@@ -24,12 +24,15 @@ class Deployment(Settings):
     )
     record_topics: tuple[str, ...] = setting((), "your own topics of records, which are only read")
     label_topics: tuple[str, ...] = setting((), "your own topics of labels, which are only read")
+    copy_of: str = setting("", "the name of another deployment, whose topic NAME.records is read too")
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._-]{0,199}", self.name):
             wanted = "up to 200 letters, digits, '.', '_' and '-', the first a letter or digit"
             raise CollstreamError(f"COLLSTREAM_NAME must be {wanted}; not {quoted(self.name)}")
+        if self.copy_of == self.name:
+            raise CollstreamError("a copy needs a COLLSTREAM_NAME of its own, other than COLLSTREAM_COPY_OF")
         for topic in self.user_topics:
             if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", topic):
                 raise CollstreamError(f"{quoted(topic)} is not a Kafka topic's name")
@@ -51,10 +54,11 @@ class Deployment(Settings):
 
     @property
     def user_topics(self) -> tuple[str, ...]:
-        return self.record_topics + self.label_topics
+        """Those that are only read."""
+        return self.record_topics + self.label_topics + ((f"{self.copy_of}.records",) if self.copy_of else ())
 
     @property
     def sources(self) -> dict[str, str]:
         """The topics that the router reads, and how each is parsed."""
         records, labels = dict.fromkeys(self.record_topics, "records"), dict.fromkeys(self.label_topics, "labels")
-        return {self.topic("records"): "own"} | records | labels
+        return dict.fromkeys((self.topic("records"), *self.user_topics), "own") | records | labels

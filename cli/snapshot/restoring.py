@@ -4,7 +4,6 @@ import contextlib
 import itertools
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 from ...errors import CollstreamError, CorruptError, NewerVersionError
@@ -146,10 +145,10 @@ def _changes(current: Scratch, new: Scratch, name: str) -> Iterator[tuple[bytes,
 def skip_what_was_read(admin: Admin, deployment: Deployment, new: Snapshot) -> None:
     """Move the router on to the snapshot's offsets. That only saves time: the devices would skip those messages."""
     offsets = snapshots.load_offsets(new.scratch.table(snapshots.OFFSETS).scan(b""))
-    saved = Deployment.from_environment(new.header.settings)
-    names = {*deployment.sources, *replace(saved, name=deployment.name).user_topics}
     group = deployment.group("router")
     with contextlib.suppress(CollstreamError):
+        saved = Deployment.from_environment({**new.header.settings, "COLLSTREAM_COPY_OF": ""})
+        names = {*deployment.sources, *saved.record_topics, *saved.label_topics}
         committed = admin.group_offsets(group)
         ahead = {
             (name, n): offset

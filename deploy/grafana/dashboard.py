@@ -47,6 +47,10 @@ def or_none(expression: str, label: str) -> str:
     return f'{expression} > 0 or on () label_replace(vector(0), "{label}", "none", "", "")'
 
 
+def with_trial(expression: str) -> str:
+    return expression.replace('job="$deployment"', 'job=~"$deployment(-trial)?"')
+
+
 def query(place: int, legend: str, expression: str) -> prometheus.Dataquery:
     expression = re.sub(r" by \(\) ", "", expression)
     return prometheus.Dataquery().datasource(SOURCE).ref_id("ABCDE"[place]).legend_format(legend).expr(expression)
@@ -132,6 +136,14 @@ ROWS = {
               {"{{step}}": count("chunk_removed_total", "$span", "step")}),
         graph("Model age", "s", "Since the slowest worker last got one. Models are renewed only while labels come.",
               {"{{kind}}": f"max by (kind) ({series('model_age_seconds')})"}),
+    ],
+    "Beside a trial of other settings": [
+        graph("Accuracy, compared", SHARE, "A trial is a copy that reads the same topics. See docs/snapshots.md.",
+              {"{{job}}": with_trial(right("$span", "job"))}),
+        graph("Balanced accuracy, compared", SHARE, "The mean recall of the classes.",
+              {"{{job}}": with_trial(f"avg by (job) {right('$span', 'job, class')}")}),
+        graph("Open alarms, compared", "short", "A trial's alarms go to its own topic.",
+              {"{{job}}": with_trial(f"sum by (job) ({series('open_alarms')})")}),
     ],
     "Workers": [
         graph("Alerts firing", "short", "docs/operating.md says what to do for each.",

@@ -17,3 +17,9 @@ scrape_configs:
       - {names: [demo-worker], type: A, port: 9464, refresh_interval: 30s}
     relabel_configs:
       - {source_labels: [__meta_dns_name], target_label: service}
+
+  - job_name: collstream-trial
+    dns_sd_configs:
+      - {names: [trial], type: A, port: 9464, refresh_interval: 30s}
+    relabel_configs:
+      - {source_labels: [__meta_dns_name], target_label: service}

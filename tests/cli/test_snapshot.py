@@ -82,7 +82,7 @@ def test_a_copy_with_other_partitions_and_settings_resumes_on_the_same_topics(pl
     plant.send([(f"p{n}", {"id": f"b{n}", "features": {"heat": 0.1}}) for n in range(20)], "readings")
 
     settings = SETTINGS | {"record_topics": plant.topic("readings"), "partitions": 3, "objective": "accuracy"}
-    with Site(plant.settings["brokers"], tmp_path, **settings) as copy:
+    with Site(plant.settings["brokers"], tmp_path, copy_of=plant.deployment.name, **settings) as copy:
         assert "COLLSTREAM_OBJECTIVE=balanced" in run(copy, "snapshot", "restore", path, "--yes").stderr
         assert {device: activity[:2] for device, activity in activities(copy).items()} == counts
         assert b"hot" in open_alarms(copy)

@@ -10,6 +10,7 @@ from collstream.cli import demo
 from collstream.cli.local.broker import HOST, free_port
 from collstream.cli.local.java import java_command
 from collstream.errors import CollstreamError
+from collstream.topics.deployment import Deployment
 from support.compose import ROOT, Stack, read_compose
 from support.kafka import wait_for
 from support.serving import call
@@ -35,7 +36,7 @@ def on_host(service, path):
 
 def test_with_no_variable_set_every_service_is_pinned_checked_and_private(tmp_path):
     services = read_compose(tmp_path)
-    assert set(services) == {"kafka", *WORKERS, "serve", "prometheus", "grafana"}
+    assert set(services) == {"kafka", *WORKERS, "serve", "snapshot", "prometheus", "grafana"}
     for service in services.values():
         assert "build" in service or service["image"].count(".") == 2
         assert service["restart"] == "unless-stopped"
@@ -56,7 +57,7 @@ def test_the_image_of_kafka_is_the_version_that_the_tests_run(tmp_path):
 def test_settings_reach_the_workers_and_never_the_demo(tmp_path):
     dotenv = "COLLSTREAM_RECORD_TOPICS=readings\nCOLLSTREAM_BROKERS=127.0.0.1:9092\nKAFKA_PORT=9292\n"
     services = read_compose(tmp_path, dotenv=dotenv, profile="demo")
-    for name in (*WORKERS, "serve"):
+    for name in (*WORKERS, "serve", "snapshot"):
         assert services[name]["environment"]["COLLSTREAM_RECORD_TOPICS"] == "readings"
         assert services[name]["environment"]["COLLSTREAM_BROKERS"] == "kafka:19092"
     for name in ("demo", "demo-worker", "demo-serve"):
@@ -72,7 +73,7 @@ def test_with_your_own_cluster_no_broker_starts(tmp_path):
     dotenv = "COLLSTREAM_BROKERS=plant.example:9092"
     services = read_compose(tmp_path, "deploy/own-cluster.yml", dotenv=dotenv)
     assert "kafka" not in services
-    for name in (*WORKERS, "serve"):
+    for name in (*WORKERS, "serve", "snapshot"):
         assert services[name]["environment"]["COLLSTREAM_BROKERS"] == "plant.example:9092"
         assert {mount["target"] for mount in services[name]["volumes"]} == {"/var/lib/collstream", "/run/secrets"}
     services = read_compose(tmp_path, "deploy/own-cluster.yml", dotenv=dotenv, profile="demo")
@@ -95,8 +96,17 @@ def test_the_console_needs_a_token_and_prints_only_one_that_it_made(tmp_path, to
         subprocess.run([sys.executable, *services["serve"]["healthcheck"]["test"][2:]], check=True)
 
 
+def test_a_trial_has_the_deployments_settings_under_its_own(tmp_path):
+    (tmp_path / "trial.env").write_text("COLLSTREAM_WINDOW=50\n")
+    dotenv = "COLLSTREAM_NAME=pumps\nCOLLSTREAM_WINDOW=200\nCOLLSTREAM_RECORD_TOPICS=readings\n"
+    services = read_compose(tmp_path, dotenv=dotenv, profile="trial")
+    trial = Deployment.from_environment(services["trial"]["environment"])
+    assert trial.sources == {"pumps-trial.records": "own", "readings": "records", "pumps.records": "own"}
+    assert [services[name]["environment"]["COLLSTREAM_WINDOW"] for name in ("devices", "trial")] == ["200", "50"]
+
+
 def test_prometheus_looks_for_every_worker(tmp_path):
-    services = read_compose(tmp_path, profile="demo")
+    services = read_compose(tmp_path, profile="*")
     config = read_yaml(on_host(services["prometheus"], "/etc/prometheus/prometheus.yml"))
     sought = {
         (job["job_name"], name, str(discovery["port"]))
