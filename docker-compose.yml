@@ -116,7 +116,7 @@ services:
       interval: 1m
       start_period: 10m
 
-  # A copy that reads the same topics, with the settings in trial.env over those in .env. See docs/snapshots.md.
+  # A copy that reads the same topics, with the settings in trial.env over those in .env. See docs/operating.md.
   trial:
     <<: *worker
     profiles: [trial]

@@ -2,10 +2,10 @@
 
 import sys
 
-from confluent_kafka import ConsumerGroupState, KafkaError
+from confluent_kafka import ConsumerGroupState
 
 from ..errors import CollstreamError
-from ..topics.admin import TIMEOUT_SECONDS, Admin
+from ..topics.admin import Admin
 from ..topics.deployment import AGENTS, Deployment
 
 
@@ -16,9 +16,9 @@ def agreed(question: str) -> bool:
 
 def stopped_groups(admin: Admin, deployment: Deployment) -> list[str]:
     """The deployment's groups that exist. Raises if one has a member."""
-    groups, names = [], [deployment.group(agent) for agent in AGENTS]
-    for name, future in admin.client.describe_consumer_groups(names, request_timeout=TIMEOUT_SECONDS).items():
-        group = admin.result(f"describe group {name}", future, KafkaError.GROUP_ID_NOT_FOUND)
+    groups = []
+    for name in map(deployment.group, AGENTS):
+        group = admin.describe_group(name)
         if group and group.members:
             raise CollstreamError(
                 f"{deployment.name} is running: group {name} has a member. Stop its workers, or wait out the session"

@@ -4,9 +4,10 @@
 # pyright: reportPrivateImportUsage=false
 
 import contextlib
+import functools
 import logging
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, TypeVar
 
@@ -39,6 +40,11 @@ TIMEOUT_SECONDS = 30
 _SAFE_REPLICATION, _OFFSETS_SECONDS = 3, 5
 _REFUSED_CONFIGS = KafkaError.POLICY_VIOLATION, KafkaError.INVALID_CONFIG, KafkaError.INVALID_REQUEST
 _UNSUPPORTED = KafkaError.UNSUPPORTED_VERSION, KafkaError._UNSUPPORTED_FEATURE, KafkaError.INVALID_REQUEST
+_NO_COORDINATOR = (
+    KafkaError.NOT_COORDINATOR,
+    KafkaError.COORDINATOR_NOT_AVAILABLE,
+    KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
+)
 
 Partition = TypeVar("Partition", bound=tuple[str, int])
 
@@ -155,19 +161,33 @@ class Admin:
         future = self.client.list_consumer_group_offsets([request], request_timeout=_OFFSETS_SECONDS)[group]
         return max(0, self.result(f"read the offsets of group {group}", future).topic_partitions[0].offset)
 
+    def describe_group(self, group: str) -> Any:
+        """None if there is no such group."""
+        request = functools.partial(self.client.describe_consumer_groups, [group])
+        return self._ask_coordinator(f"describe group {group}", request, KafkaError.GROUP_ID_NOT_FOUND)
+
     def group_offsets(self, group: str) -> dict[tuple[str, int], int]:
         """All that the group has committed, by topic and partition."""
-        request = ConsumerGroupTopicPartitions(group)
-        future = self.client.list_consumer_group_offsets([request], request_timeout=TIMEOUT_SECONDS)[group]
-        found = self.result(f"read the offsets of group {group}", future).topic_partitions or ()
+        request = functools.partial(self.client.list_consumer_group_offsets, [ConsumerGroupTopicPartitions(group)])
+        found = self._ask_coordinator(f"read the offsets of group {group}", request).topic_partitions or ()
         return {(tp.topic, tp.partition): tp.offset for tp in found if tp.offset >= 0}
 
     def set_group_offsets(self, group: str, offsets: Mapping[tuple[str, int], int]) -> None:
         """Of a group that has no members."""
         if offsets:
-            request = ConsumerGroupTopicPartitions(group, [TopicPartition(*tp, at) for tp, at in offsets.items()])
-            future = self.client.alter_consumer_group_offsets([request], request_timeout=TIMEOUT_SECONDS)[group]
-            self.result(f"set the offsets of group {group}", future)
+            wanted = ConsumerGroupTopicPartitions(group, [TopicPartition(*tp, at) for tp, at in offsets.items()])
+            request = functools.partial(self.client.alter_consumer_group_offsets, [wanted])
+            self._ask_coordinator(f"set the offsets of group {group}", request)
+
+    def _ask_coordinator(self, doing: str, request: Callable[..., Mapping[str, Future[Any]]], *harmless: int) -> Any:
+        """On a new cluster, a group's coordinator takes a moment to be ready."""
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while True:
+            [future] = request(request_timeout=TIMEOUT_SECONDS).values()
+            found = self.result(doing, future, *harmless, *_NO_COORDINATOR * (time.monotonic() < deadline))
+            if _error_code(future) not in _NO_COORDINATOR:
+                return found
+            time.sleep(0.2)
 
     def shorten_retention(self, topics: Iterable[str], seconds: int) -> None:
         configs = {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 6)}

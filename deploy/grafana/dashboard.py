@@ -138,7 +138,7 @@ ROWS = {
               {"{{kind}}": f"max by (kind) ({series('model_age_seconds')})"}),
     ],
     "Beside a trial of other settings": [
-        graph("Accuracy, compared", SHARE, "A trial is a copy that reads the same topics. See docs/snapshots.md.",
+        graph("Accuracy, compared", SHARE, "A trial is a copy that reads the same topics. See docs/operating.md.",
               {"{{job}}": with_trial(right("$span", "job"))}),
         graph("Balanced accuracy, compared", SHARE, "The mean recall of the classes.",
               {"{{job}}": with_trial(f"avg by (job) {right('$span', 'job, class')}")}),
