@@ -73,7 +73,8 @@ class Topic(NamedTuple):
         policy = configs.get("cleanup.policy") or self.required_configs.get("cleanup.policy", "delete")
         if not self.any_partitions and self.sharded and partitions != deployment_partitions:
             return (
-                f"its partition count is {partitions}, for life, but COLLSTREAM_PARTITIONS is {deployment_partitions}"
+                f"its partition count is {partitions}, for life, but COLLSTREAM_PARTITIONS is {deployment_partitions};"
+                " a snapshot moves a deployment to another count"
             )
         if not self.any_partitions and not self.sharded and partitions != 1:
             return f"it has {partitions} partitions, and must have one"

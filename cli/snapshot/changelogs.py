@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from confluent_kafka import OFFSET_BEGINNING, Message
+from confluent_kafka import Message
 
 from ...errors import CollstreamError
 from ...pipeline.stages.protocol import KeyValueStore
@@ -50,7 +50,8 @@ class Kafka(NamedTuple):
 class Log:
     """One partition's committed messages, taken up to an exact offset."""
 
-    def __init__(self, kafka: Kafka, kind: str, partition: int, start: int = OFFSET_BEGINNING) -> None:
+    def __init__(self, kafka: Kafka, kind: str, partition: int, start: int = 0) -> None:
+        """A start before the first offset means the first. Asking for the first by name costs half a second."""
         self._kafka, self._kind, self._partition, self._topic = kafka, kind, partition, kafka.deployment.topic(kind)
         self._start, self._reader, self._polled = start, None, deque[Message]()
 

@@ -23,24 +23,15 @@ from ..stopped import agreed, stopped_groups
 from .saving import save
 from .schedule import keep_saving
 
-_ACTIONS = {
-    "save": "write a snapshot, while the workers run or not",
-    "restore": "replace what a stopped or new deployment has learned",
-    "schedule": "keep saving snapshots to a folder, and delete the old ones",
-}
-
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    actions = parser.add_subparsers(required=True, dest="action")
-    saving, restoring, scheduling = (actions.add_parser(name, help=about) for name, about in _ACTIONS.items())
-    for each in saving, restoring:
-        each.add_argument("file", type=Path, metavar="FILE")
-    restoring.add_argument("--yes", action="store_true", help="do not ask")
-    scheduling.add_argument("folder", type=Path, metavar="FOLDER")
-    scheduling.add_argument("--every-hours", type=_positive, default=24, metavar="N", help="(default: 24)")
-    scheduling.add_argument("--keep-days", type=_positive, default=7, metavar="N", help="(default: 7)")
-    for each in saving, restoring, scheduling:
-        add_settings(each, Deployment, Connection)
+    add = parser.add_argument
+    add("action", choices=("save", "restore", "schedule"))
+    add("path", type=Path, metavar="FILE", help="the snapshot; to schedule, a folder for them")
+    add("--yes", action="store_true", help="restore without asking")
+    add("--every-hours", type=_positive, default=24, metavar="N", help="how often a schedule saves (default: 24)")
+    add("--keep-days", type=_positive, default=7, metavar="N", help="how long it keeps each (default: 7)")
+    add_settings(parser, Deployment, Connection)
 
 
 def _positive(text: str) -> float:
@@ -55,10 +46,10 @@ def run(args: argparse.Namespace) -> int:
     if args.action == "schedule":
         every_seconds, keep_seconds = args.every_hours * 3600, args.keep_days * 86_400
         keep_saving(
-            args.folder, deployment.name, every_seconds, keep_seconds, lambda to: _save(connection, deployment, to)
+            args.path, deployment.name, every_seconds, keep_seconds, lambda to: _save(connection, deployment, to)
         )
     elif args.action == "save":
-        _save(connection, deployment, args.file)
+        _save(connection, deployment, args.path)
     else:
         try:
             _restore(args, connection, deployment)
@@ -91,15 +82,15 @@ def _restore(args: argparse.Namespace, connection: Connection, deployment: Deplo
     admin = Admin(connection)
     stopped_groups(admin, deployment)
     try:
-        with args.file.open("rb") as file, progress("Checking"):
+        with args.path.open("rb") as file, progress("Checking"):
             snapshot = Snapshot.read(file)
     except (CorruptError, NewerVersionError) as error:
-        raise type(error)(f"{args.file}: {error}. Nothing was restored") from None
+        raise type(error)(f"{args.path}: {error}. Nothing was restored") from None
     if state := admin.describe([topic := deployment.topic("devices-state")]).get(topic):
         # Only a count that was asked for has to fit.
         deployment = read_settings(args, Deployment, {"COLLSTREAM_PARTITIONS": str(state.partitions)})
     devices = sum(1 for _ in snapshot.rows(ACTIVITY_PREFIX))
-    print(f"{printable(str(args.file))} holds {devices:,} device{'s' * (devices != 1)}, {_origin(snapshot.header)}.")
+    print(f"{printable(str(args.path))} holds {devices:,} device{'s' * (devices != 1)}, {_origin(snapshot.header)}.")
     if state:
         print(f"This replaces all that {deployment.name} has learned, and drops every label that the file lacks.")
     else:

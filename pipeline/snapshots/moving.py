@@ -46,5 +46,5 @@ class Mover:
         model, (activity, recent) = self._model, load_activity(activity_row)
         slot = load_device(model, name, learned, recent, self._source)
         [recent], learned = dump_recent(model, np.array([slot], np.int32)), learned and dump_learned(model, slot)
-        model.arena.close(slot)
+        model.close(slot)
         return dump_activity(activity, recent), learned
