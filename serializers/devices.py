@@ -63,6 +63,12 @@ def dump_recent(partition_model: PartitionModel, slots: NDArray[np.int32]) -> li
     return list(map(operator.add, rows.view(f"V{rows.shape[1]}").ravel().tolist(), histories))
 
 
+def with_history_of(recent: bytes, other: bytes) -> bytes:
+    """Of two results of `dump_recent`, the first's last prediction and the other's history."""
+    end = RECENT_BYTES + _GENERATION_BYTES
+    return recent[:end].ljust(end, b"\0") + other[end:]
+
+
 def load_device(
     partition_model: PartitionModel,
     device: str,

@@ -1,7 +1,7 @@
 """What a deployment holds after a restore: what the snapshot had learned, and what has happened since.
 
 What has happened is what the deployment has read and announced: its place in each input, the records that wait, its
-sensors' latest values and its alarms. Those stay, since reading again would bring back the labels that are to go.
+devices' recent readings and its alarms. Those stay, since reading again would bring back the labels that are to go.
 """
 
 import dataclasses
@@ -12,6 +12,7 @@ import numpy as np
 
 from ...serializers.activity import load_activity
 from ...serializers.alarms import dump_rule, load_rule
+from ...serializers.devices import with_history_of
 from ...serializers.labels import Span, load_label
 from ...serializers.progress import Position, dump_progress
 from ...serializers.resumption import Reach, dump_reaches, load_reaches
@@ -122,12 +123,13 @@ def _keep_devices(new: Snapshot, current: Snapshot, partition: int) -> None:
     """A device that has come since stays, with nothing learned, so that it is still forgotten if it goes silent."""
     table, live = new.state(partition), current.state(partition)
     for key, row in live.scan(rows.ACTIVITY_PREFIX):
-        now = load_activity(row)[0]
+        now, live_recent = load_activity(row)
         then, recent = load_activity(row) if (row := table.get(key)) else (now._replace(labels=0, recent=0), b"")
+        if now.seen_ms >= then.seen_ms or new.header.counts:  # No label shapes a history, so the fresher is better.
+            recent = with_history_of(recent, live_recent)
         latest = then._replace(records=max(then.records, now.records), seen_ms=max(then.seen_ms, now.seen_ms))
-        if latest != then or not row:
-            table.put(key, dump_activity(latest, recent))
-    for key, row in live.scan(rows.SENSORS_PREFIX):
+        table.put(key, dump_activity(latest, recent))
+    for key, row in itertools.chain(live.scan(rows.SENSORS_PREFIX), live.scan(rows.PROFILES_KEY)):
         table.put(key, row)
 
 

@@ -20,6 +20,7 @@ from collstream.pipeline.stages.devices import DevicesStage
 from collstream.pipeline.stages.iusds import IusdsStage
 from collstream.pipeline.stages.router import Router
 from collstream.serializers.activity import load_activity
+from collstream.serializers.devices import with_history_of
 from collstream.serializers.snapshots import Header, read_snapshot, waiting_table, write_snapshot
 from support.alarms import still_open
 from support.stages import RECORDS, START, label, record, span
@@ -198,15 +199,24 @@ def test_a_roll_back_drops_the_labels_since_and_keeps_the_records(saved_with):
     assert plant.counts() == {"pump": (7, 7), "newcomer": (1, 1)}
 
 
-def test_a_roll_back_answers_as_the_snapshot_does():
+def test_a_roll_back_is_as_if_the_records_had_come_without_their_labels():
     plant = Plant(2)
     plant.send(*lessons(600))
     twin = Plant(2, [*plant.log]).restore(saved := plant.save())
     plant.send(*lessons(601, flipped=True))
-    spoiled, expected = plant.probe(), twin.probe()
-    found = plant.restore(saved).probe()
-    assert sum(spoiled[key]["label"] != answer["label"] for key, answer in expected.items()) > 18
-    assert all(found[key]["probabilities"] == answer["probabilities"] for key, answer in expected.items())
+    twin.send(*((*message[:2], message[2] | {"label": None}) for message in plant.log[600:]))
+    spoiled, sound = plant.probe(), twin.probe()
+    assert sum(spoiled[key]["label"] != answer["label"] for key, answer in sound.items()) > 18
+    plant.restore(saved)
+    assert plant.counts() == twin.counts()
+    histories = [
+        {device: with_history_of(b"", load_activity(row)[1]) for device, row in each.held.rows(rows.ACTIVITY_PREFIX)}
+        for each in (plant, twin)
+    ]
+    assert histories[0] == histories[1]
+    assert dict(plant.held.rows(rows.LEARNED_PREFIX)) == dict(twin.held.rows(rows.LEARNED_PREFIX))
+    expected, found = twin.probe(), plant.probe()
+    assert all(found[k]["probabilities"] == pytest.approx(a["probabilities"], abs=0.05) for k, a in expected.items())
 
 
 def alarming(partitions, log=None):
