@@ -18,6 +18,7 @@ from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.backtest.warm_up import sample_messages
 from collstream.pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from collstream.pipeline.stages.protocol import Output
+from collstream.serializers.fleets import FLEET_FILE
 from collstream.serializers.frames import Format
 from collstream.serializers.snapshots import read_snapshot
 
@@ -37,7 +38,7 @@ FORMATS = {
     value.tag: value
     for module in pkgutil.iter_modules(serializers.__path__)
     for value in vars(importlib.import_module(f"collstream.serializers.{module.name}")).values()
-    if isinstance(value, Format)
+    if isinstance(value, Format) and value is not FLEET_FILE  # It is in no row, and has the fleet model's tag.
 }
 
 
