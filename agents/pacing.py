@@ -25,7 +25,7 @@ log = logging.getLogger(__name__)
 MAX_ROUND_SECONDS = 10
 # The labels that the models may lack, over those that they have. Past so many records it grows as their square.
 _MIN_LAG, _MAX_LAG, _YOUNG_RECORDS = 0.1, 2.0, 29_000
-# A slice is about a hundredth of what the deployment has seen, as the router's are.
+# Until that is at its most, a slice is about a hundredth of what the deployment has seen.
 _MIN_SLICE_BYTES, _SLICE_BYTES_PER_RECORD, _MAX_BATCH_BYTES = 16 << 10, 4, 1 << 20
 _LOOK_SECONDS = 0.01
 # Live traffic leaves less than this waiting in a partition.
@@ -74,11 +74,11 @@ class Pacer:
         batches = self._turns.next_slice(live)
         if not backlog or (self._round and self._patient and new > known * lag):
             return batches
-        slice_bytes = max(_SLICE_BYTES_PER_RECORD * records * share, _MIN_SLICE_BYTES)
         if lag < _MAX_LAG:
+            slice_bytes = max(_SLICE_BYTES_PER_RECORD * records * share, _MIN_SLICE_BYTES)
             counts = self._in_step(backlog, slice_bytes, len(inputs))
         else:
-            counts = _in_proportion(backlog, slice_bytes)
+            counts = _in_proportion(backlog)
         return batches + [MessageBatch(input, input.messages[:count]) for input, count in counts.items() if count]
 
     def _in_step(self, backlog: Sequence[Input], slice_bytes: float, ready: int) -> dict[Input, int]:
@@ -132,15 +132,15 @@ class Pacer:
         return True
 
 
-def _in_proportion(backlog: Sequence[Input], slice_bytes: float) -> dict[Input, int]:
+def _in_proportion(backlog: Sequence[Input]) -> dict[Input, int]:
     """Shares by which the backlogs end together, so that the last labels are the whole fleet's. None is starved."""
     left_bytes = {
         input: input.size_bytes / len(input.messages) * (max(input.known_end or 0, input.fetched) - input.cursor)
         for input in backlog
         if input.messages
     }
-    most_bytes, batch_bytes = max(left_bytes.values(), default=0), min(slice_bytes / len(backlog), _MAX_BATCH_BYTES)
-    return {i: i.count_within(int(batch_bytes * max(left / most_bytes, 0.25))) for i, left in left_bytes.items()}
+    most_bytes = max(left_bytes.values(), default=0)
+    return {i: i.count_within(int(_MAX_BATCH_BYTES * max(left / most_bytes, 0.25))) for i, left in left_bytes.items()}
 
 
 def _has_backlog(input: Input) -> bool:
