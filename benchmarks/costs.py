@@ -61,7 +61,7 @@ def main() -> None:
     due = trainer.TrainerStage.due
     trainer.TrainerStage.due = lambda stage: (job := due(stage)) and meter("training a forest", job)
     records = turns * _TURN_RECORDS
-    loads = Load(10_000, 0.1), Load(10_000, 0.5), Load(10_000, 0.1, most_delay_records=records)
+    loads = [Load(10_000, share, most_delay_records=delay) for share, delay in ((0.1, 0), (0.5, 0), (0.1, records))]
     fleets = [(driver.Driver(lag_records=_TURN_RECORDS), load) for load in loads]
     metered = [[take_turn(*fleet) for fleet in fleets] for _ in range(2 * turns)][turns:]
     few, many, scattered = (sum(fleet, Counter()) for fleet in zip(*metered, strict=True))

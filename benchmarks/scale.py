@@ -51,14 +51,14 @@ def million(broker: Broker) -> None:
     """A million devices, every record labelled. The last records are of devices that have left the cache."""
     with Track(broker, "million") as track:
         start_worker(track, "with no state")
-        grow(broker, track, Load(1_000_000, label_share=1, in_turn=True), 1_200_000, lines=6)
+        grow(broker, track, Load(1_000_000, label_share=1, in_turn=True, most_delay_records=0), 1_200_000, lines=6)
 
 
 def soak(broker: Broker) -> None:
     """Ten times the records of `speed.py`, from 10,000 devices, with a wait of five seconds."""
     with Track(broker, "soak", wait_seconds=5, early_label_seconds=5) as track:
         start_worker(track, "with no state")
-        grow(broker, track, Load(10_000), 9_000_000, lines=9)
+        grow(broker, track, Load(10_000, most_delay_records=50_000), 9_000_000, lines=9)
 
 
 def flood(broker: Broker) -> None:

@@ -1,13 +1,18 @@
-"""River on stock Faust, with a RocksDB table. Arguments: brokers, name, data folder."""
+"""River on stock Faust, with waiting records in a RocksDB table and trees in memory.
+
+Arguments: brokers, name, data folder.
+"""
 
 import sys
+from collections import defaultdict
 
 import faust
-import trees
+from trees import answer, new_tree
 
 brokers, name, folder = sys.argv[1:]
 application = faust.App(name, broker=f"kafka://{brokers}", datadir=folder, store="rocksdb://", web_enabled=False)
 waiting = application.Table("waiting", partitions=8)
+trees = defaultdict(new_tree)
 answers = application.topic(f"{name}.predictions")
 
 
@@ -16,10 +21,10 @@ async def classify(messages: faust.StreamT) -> None:
     async for key, body in messages.items():
         slot = str(body["id"])
         if "label" in body:
-            trees.learn(key, waiting.pop(slot), body["label"])
+            trees[key].learn_one(waiting.pop(slot), body["label"])
         else:
             waiting[slot] = body["features"]
-            await answers.send(key=key, value=trees.answer(key, body))
+            await answers.send(key=key, value=answer(trees[key], body))
 
 
 faust.Worker(application, loglevel="warning", quiet=True).execute_from_commandline()

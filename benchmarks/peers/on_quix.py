@@ -1,22 +1,34 @@
-"""River on Quix Streams, with its default state store and guarantees. Arguments: brokers, name, data folder."""
+"""River on Quix Streams, with its default state store and guarantees.
 
+Arguments: `stored` or `in-memory`, brokers, name, data folder. Trees in memory are quicker, and a restart loses them.
+"""
+
+import pickle  # River has no other way to store a model, and these bytes are this process's own.
 import sys
+from collections import defaultdict
 from typing import Any
 
 import quixstreams
-import trees
+from trees import answer, new_tree
 
-brokers, name, folder = sys.argv[1:]
+mode, brokers, name, folder = sys.argv[1:]
+in_memory: dict[bytes, Any] = defaultdict(new_tree)
 
 
-def on_message(body: dict[str, Any], key: bytes, _time: int, _headers: Any, waiting: Any) -> list[dict[str, Any]]:
+def on_message(body: dict[str, Any], key: bytes, _time: int, _headers: Any, state: Any) -> list[dict[str, Any]]:
+    if mode == "stored":
+        tree = pickle.loads(stored) if (stored := state.get_bytes("tree")) else new_tree()
+    else:
+        tree = in_memory[key]
     slot = str(body["id"])
-    if "label" in body:
-        trees.learn(key, waiting.get(slot), body["label"])
-        waiting.delete(slot)
-        return []
-    waiting.set(slot, body["features"])
-    return [trees.answer(key, body)]
+    if "label" not in body:
+        state.set(slot, body["features"])
+        return [answer(tree, body)]
+    tree.learn_one(state.get(slot), body["label"])
+    state.delete(slot)
+    if mode == "stored":
+        state.set_bytes("tree", pickle.dumps(tree))
+    return []
 
 
 application = quixstreams.Application(brokers, consumer_group=name, state_dir=folder, auto_offset_reset="earliest")
