@@ -2,17 +2,18 @@
 
 import asyncio
 from pathlib import Path
+from typing import cast
 
 from faust.types import StreamT
 
 from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.monitoring.health import InputHealth
 from ..pipeline.stages.devices import DevicesStage
-from ..pipeline.stages.protocol import KeyValueStore
+from ..pipeline.stages.protocol import KeyValueStore, Output
 from ..runtime.app import App
 from ..runtime.broadcast import Follower
 from ..runtime.context import WorkerContext
-from ..runtime.inputs import Slice
+from ..runtime.inputs import MessageBatch, Slice
 from ..runtime.tasks import PartitionTasks
 from .pacing import Pacer
 from .settings import LiveOptions
@@ -48,22 +49,28 @@ def devices_app(
 
     context.tasks.spawn(review_input())
 
+    def devices_stage(batch: MessageBatch) -> DevicesStage | None:
+        return cast(DevicesStage | None, tasks.held[batch.input.tp].stage)
+
+    def send(outputs: list[Output], partition: int) -> None:
+        """Devices are placed as Java places keys, so in a topic of the same width these answers share a partition.
+
+        Naming it halves the cost of sending them.
+        """
+        alike = context.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
+        context.producer.send(
+            output._replace(partition=partition) if alike and output.topic == "predictions" else output
+            for output in outputs
+        )
+
     @app.agent(app.source)
     async def answer(stream: StreamT[Slice]) -> None:
-        async for batch in app.batches(stream):
-            task = tasks.held[batch.input.tp]
-            if isinstance(task.stage, DevicesStage):
-                task.stage.use(live.options)  # The router's heartbeats bring a batch every second.
-            # Devices are placed as Java places keys. So in a topic of the same width all of these answers share a
-            # partition, and naming it halves the cost of sending them.
-            alike = context.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
-            context.producer.send(
-                output._replace(partition=batch.input.tp.partition)
-                if alike and output.topic == "predictions"
-                else output
-                for output in tasks.process(batch)
-            )
-            if isinstance(task.stage, DevicesStage) and task.stage.alarms.has_news:
-                task.hurry_soon()  # Alarms leave only with a checkpoint.
+        async for pair in app.groups(stream, 2):
+            for stage in filter(None, map(devices_stage, pair)):
+                stage.use(live.options)  # The router's heartbeats bring a batch every second.
+            for batch, outputs in zip(pair, tasks.process_pair(pair), strict=True):
+                send(outputs, batch.input.tp.partition)
+                if (stage := devices_stage(batch)) and stage.alarms.has_news:
+                    tasks.held[batch.input.tp].hurry_soon()  # Alarms leave only with a checkpoint.
 
     return app

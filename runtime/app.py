@@ -92,16 +92,23 @@ class App(faust.App):
 
     async def batches(self, stream: StreamT[Slice]) -> AsyncIterator[MessageBatch]:
         """The agent must handle each batch without awaiting. To be given it again later, it calls `defer`."""
+        async for (batch,) in self.groups(stream, 1):
+            yield batch
+
+    async def groups(self, stream: StreamT[Slice], size: int) -> AsyncIterator[list[MessageBatch]]:
+        """The same, with up to so many batches at a time. They are all of different partitions."""
         async for batches in stream:
-            for batch in batches:
-                input = batch.input
-                if self.inputs.get(input.tp) is input and not input.held and not self.context.producer.full:
+            for start in range(0, len(batches), size):
+                if group := [batch for batch in batches[start : start + size] if self._is_wanted(batch.input)]:
                     self._deferred = False
-                    yield batch
-                    if not self._deferred:
-                        input.remove(batch.messages)
+                    yield group
+                    for batch in () if self._deferred else group:
+                        batch.input.remove(batch.messages)
                     await asyncio.sleep(0)
             cast(Consumer, self.consumer).handled.set()
+
+    def _is_wanted(self, input: Input) -> bool:
+        return self.inputs.get(input.tp) is input and not input.held and not self.context.producer.full
 
     def defer(self, batch: MessageBatch, seconds: float) -> None:
         """Leave the batch in hand unhandled. Its input waits for this long, and the others go on."""

@@ -3,9 +3,11 @@
 import asyncio
 import logging
 from collections.abc import Iterator, Sequence
+from functools import partial
 
 from faust.types import TP
 
+from ..pipeline.overlap import run_overlapped
 from ..pipeline.stages.protocol import Gauge, Output
 from .app import App
 from .folder import remove_if_unused
@@ -19,6 +21,8 @@ log = logging.getLogger(__name__)
 # Past its share a partition waits for a checkpoint, which bounds both memory and the pause that saving takes.
 MAX_UNSAVED_BYTES, MAX_UNSAVED_PARTITION_BYTES = 256 << 20, 16 << 20
 _SWEEP_SECONDS = 3600
+# The kernels of a smaller batch are over too soon to repay a change of threads.
+_MIN_OVERLAPPED_BYTES = 64 << 10
 
 
 class PartitionTasks:
@@ -31,6 +35,12 @@ class PartitionTasks:
     def process(self, batch: MessageBatch) -> list[Output]:
         share_bytes = min(MAX_UNSAVED_BYTES // len(self.held), MAX_UNSAVED_PARTITION_BYTES)
         return self.held[batch.input.tp].process(list(filter(None, batch.values())), share_bytes)
+
+    def process_pair(self, batches: Sequence[MessageBatch]) -> list[list[Output]]:
+        """The outputs of each of one or two batches. The event loop stands still meanwhile, as it does for one."""
+        if len(batches) == 2 and min(sum(map(len, batch.messages)) for batch in batches) >= _MIN_OVERLAPPED_BYTES:
+            return run_overlapped(partial(self.process, batches[0]), partial(self.process, batches[1]))
+        return list(map(self.process, batches))
 
     async def checkpoint(self) -> None:
         await asyncio.gather(*(task.checkpoint() for task in self.held.values()))

@@ -20,6 +20,7 @@ from ..join.arrivals import Arrivals, Repeat
 from ..join.keys import record_identity
 from ..join.labelling import LabelChange
 from ..monitoring.profiler import InputProfiler
+from ..overlap import out_of_turn
 from ..stages.counting import count_class
 from ..stages.protocol import Counters, Output
 from .cache import DeviceCache
@@ -83,7 +84,8 @@ class BatchRunner:
         times_ms = np.zeros(len(slots), np.int64)
         times_ms[record_events] = arrivals.records.numbers["event_ms"]
         repeated = {record_events.item(row): _by_event(first.served, record_events) for row, first in repeats.items()}
-        outcome = self._model.step(slots, hashed, features, labels, times_ms, repeated)
+        with out_of_turn():
+            outcome = self._model.step(slots, hashed, features, labels, times_ms, repeated)
         answers = self._answer(arrivals, outcome, record_events)
         fresh = np.delete(np.arange(count), list(repeats)) if repeats else slice(None)
         self._cache.count_records(slots[record_events][fresh], arrivals.records.numbers["time_ms"][fresh])
@@ -179,7 +181,7 @@ def _features_by_event(
     next_row = itertools.count(len(record_events))
     for event, change in zip(label_events.tolist(), changes, strict=True):
         if isinstance(row := change.record.served, int):
-            features[event] = arrivals.features[row]
+            features[event] = arrivals.features(row)
         else:
             row, features[event] = next(next_row), load_record(change.record.body)
             stored.append(features[event])

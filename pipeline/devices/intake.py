@@ -60,7 +60,7 @@ class Intake:
 
     def _clear(self) -> None:
         self._devices, self._bodies, self._ids = list[str](), list[bytes](), list[str | int | None]()
-        self._sources, self._features, self._hashed = list[Source](), list[Features](), list[HashedBatch]()
+        self._sources, self._hashed = list[Source](), list[HashedBatch]()
         self._numbers, self._said_ms = [np.zeros(0, _OPAQUE)], [np.zeros(0, np.int64)]
         self._partial, self._labels = list[int](), list[ArrivingLabel]()
 
@@ -117,7 +117,6 @@ class Intake:
             for row, refusal in refusals.items():
                 messages.others[places[row]], messages.features[places[row]] = refusal, None
             return self._hash(messages)
-        self._features += features
         self._hashed.append(hashed)
         return is_record
 
@@ -149,9 +148,7 @@ class Intake:
         count, numbers = len(self._devices), np.concatenate(self._numbers).view(NUMBERS)
         records = Entries(self._devices, _texts(self._ids), [None] * count, self._bodies, [*range(count)], numbers)
         said_ms, hashed = np.concatenate(self._said_ms), concatenate(self._hashed or [encode([])])
-        arrivals = Arrivals(
-            records, self._ids, self._sources, self._features, hashed, said_ms, self._partial, self._labels
-        )
+        arrivals = Arrivals(records, self._ids, self._sources, hashed, said_ms, self._partial, self._labels)
         self._clear()
         return arrivals
 

@@ -26,13 +26,14 @@ class Sensors:
     def complete(self, arrivals: Arrivals, repeats: dict[int, Repeat]) -> None:
         """Turn each partial record into its device's latest values. A repeat becomes what it was the first time."""
         records = arrivals.records
+        features = list(map(load_record, records.bodies))
         for row in arrivals.partial:
             if first := repeats.get(row):
                 body = records.bodies[first.served] if isinstance(first.served, int) else first.body
-                records.bodies[row], arrivals.features[row] = body, load_record(body)
+                records.bodies[row], features[row] = body, load_record(body)
             else:
-                records.bodies[row], arrivals.features[row] = self._update(records.devices[row], arrivals.features[row])
-        arrivals.hashed = encode(arrivals.features)
+                records.bodies[row], features[row] = self._update(records.devices[row], features[row])
+        arrivals.hashed = encode(features)
 
     def _update(self, device: str, news: Any) -> tuple[bytes, dict[str, Any]]:
         before = self._changed.get(device, b"")

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from ...learning.features.hashing import Features, HashedBatch
 from ...serializers.labels import Label
+from ...serializers.messages import load_record
 from ...serializers.packets import Source
 from ...serializers.waiting import Entries, Entry
 
@@ -44,8 +45,11 @@ class Arrivals:
     records: Entries  # Each one's `served` is its row.
     ids: list[str | int | None]  # As they were sent.
     sources: list[Source]
-    features: list[Features]
     hashed: HashedBatch
     said_ms: NDArray[np.int64]  # Their time fields, or 0.
     partial: list[int]  # The rows that hold only some of their device's sensors.
     labels: list[ArrivingLabel]
+
+    def features(self, row: int) -> Features:
+        """Parsed again, since few are asked for, and keeping a batch's objects would overflow the processor's cache."""
+        return load_record(self.records.bodies[row])

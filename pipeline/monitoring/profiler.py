@@ -55,7 +55,7 @@ class InputProfiler:
         self._time_ms, to_name = arrivals.records.numbers["time_ms"].item(-1), np.zeros(count, np.bool_)
         if count_records(self._profiles, device_ids, arrivals.hashed, self._clock, self._time_ms, to_name):
             for row in np.flatnonzero(to_name).tolist():
-                self._names |= {name_hash(name): name for name, _, _ in entries(arrivals.features[row])}
+                self._names |= {name_hash(name): name for name, _, _ in entries(arrivals.features(row))}
                 if len(self._names) > 2 * self._profiles.keys.size:
                     self._prune_names()
         self._clock += count

@@ -38,8 +38,8 @@ from ..options import Options
 from .dead_letters import DeadLetters
 from .protocol import Counters, Gauge, KeyValueStore, Output
 
-# A batch stays in the processor's cache.
-_BATCH_MESSAGES = 2048
+# A batch's columns stay in the processor's cache, and so do the objects of the messages that are parsed together.
+_BATCH_MESSAGES, _PARSED_MESSAGES = 2048, 512
 # A call goes through few enough waiting records that predictions are not held up, and more than it brings.
 _STEP_RECORDS, _STEP_RECORDS_PER_MESSAGE = 512, 2
 
@@ -135,9 +135,9 @@ class DevicesStage:
         if packet.source.kind != "labels" and None in packet.values:
             tombstones = [place for place in range(start, size) if packet.values[place] is None]
         for end in (*tombstones, size):
-            for first in range(start, end, _BATCH_MESSAGES):
-                self._intake.read(packet, slice(first, min(first + _BATCH_MESSAGES, end)), position, others_ms)
-                if len(self._intake) >= _BATCH_MESSAGES * 3 // 4:
+            for first in range(start, end, _PARSED_MESSAGES):
+                self._intake.read(packet, slice(first, min(first + _PARSED_MESSAGES, end)), position, others_ms)
+                if len(self._intake) >= _BATCH_MESSAGES:
                     self._run_batch()
             if end < size:
                 self._run_batch()
@@ -183,7 +183,7 @@ class DevicesStage:
     def _explain(self, arrivals: Arrivals, served: Sequence[bytes], row: int, columns: list[int]) -> list[Reason]:
         def subject() -> Subject:
             device, *later = arrivals.records.devices[row:]
-            return Subject(device, self._devices[device], arrivals.features[row], served[row], later.count(device))
+            return Subject(device, self._devices[device], arrivals.features(row), served[row], later.count(device))
 
         return self._reasons.for_alarm(subject, columns)
 

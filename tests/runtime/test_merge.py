@@ -59,7 +59,7 @@ def test_backlogs_of_any_density_are_merged_by_time_in_slices_that_grow():
         assert min(time_ms for _, time_ms in taken) > latest_ms - 50_000  # The median blurs the ends of a piece.
         latest_ms = max(latest_ms, *(time_ms for _, time_ms in taken))
     assert max(map(len, slices[:50])) < 1.1 * MIN_SLICE_MESSAGES
-    assert 500 < max(map(len, slices))
+    assert max(map(len, slices)) > 500
 
 
 @pytest.mark.parametrize("wild_ms", [-1, 0, 5, 10**15, START_MS + 10**9])

@@ -29,7 +29,7 @@ class AlarmBench(Bench):
 
         def scripted(answered, verdicts):
             if answered:
-                given = [features.get("p", 0.001) for features in answered.arrivals.features]
+                given = [answered.arrivals.features(row).get("p", 0.001) for row in range(len(answered.probabilities))]
                 table = [[{"fault": p, "ok": 1 - p}.get(name, 0) for name in classes.names] for p in given]
                 answered = answered._replace(probabilities=np.array(table, np.float32), reasons=lambda *_: ())
             run(answered, verdicts)
