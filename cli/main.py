@@ -26,6 +26,7 @@ COMMANDS = {
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Our matrices are small, and its idle threads spin.
     argv = sys.argv[1:] if argv is None else argv
     parser = argparse.ArgumentParser("collstream", description="A classifier for every Kafka key.")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")

@@ -1,6 +1,7 @@
 """The router: brings all of a device's messages to one partition, however their producers spread them."""
 
 import functools
+import itertools
 import operator
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
@@ -72,11 +73,12 @@ class Router:
         if len(known) > _MAX_KNOWN_KEYS:
             known.clear()
         routes: list[Any] = list(map(known.get, keys))
-        if routes and all(routes) and max(sizes_of(values)) <= MAX_MESSAGE_BYTES:
+        if routes and all(routes) and max(sizes_of(values)) <= MAX_MESSAGE_BYTES:  # The usual case needs no loop.
             names, partitions = zip(*routes, strict=True)
-            if len(set(partitions)) == 1:  # Known keys, placed as we place them: the usual case needs no loop.
-                groups[partitions[0]] = list(range(len(keys)))
-                return list(names), groups
+            order = sorted(range(len(keys)), key=partitions.__getitem__)
+            for partition, places in itertools.groupby(order, partitions.__getitem__):
+                groups[partition] += places
+            return list(names), groups
         for place, (key, value) in enumerate(zip(keys, values, strict=True)):
             try:
                 if value and len(value) > MAX_MESSAGE_BYTES:
