@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Sequence
 
+from ..learning.compiled.progress import logged_compiling
 from ..pipeline.backtest.warm_up import compile_kernels
 from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.monitoring.health import InputHealth
@@ -46,7 +47,8 @@ async def run_roles(
     async def build(context: WorkerContext) -> list[App]:
         await Agreement(context, shared_variables(*options.groups, deployment), live.use).reach()
         # Before any group is joined: a member that stopped to compile would be taken for dead.
-        await asyncio.to_thread(compile_kernels, options)
+        with logged_compiling():
+            await asyncio.to_thread(compile_kernels, options)
         apps = []
         if folder := folders.get("devices"):
             models = Follower(context, "models", model_cache.receive)
