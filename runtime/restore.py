@@ -35,6 +35,7 @@ def restore(
         _copy(context, database, stamp, claim_offset, progress)
     stamp = blank._replace(offset=claim_offset + 1)
     database.write([(STAMP_KEY, dump_stamp(stamp))])
+    database.flush()
     return WriteBackTable(database, stamp)
 
 

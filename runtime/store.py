@@ -39,6 +39,14 @@ def _options() -> rocksdict.Options:
     return options
 
 
+@functools.cache
+def _unlogged() -> rocksdict.WriteOptions:
+    """The changelog is the write-ahead log. After a crash, what had not been flushed is read from there again."""
+    options = rocksdict.WriteOptions()
+    options.disable_wal = True
+    return options
+
+
 class _Store(faust.stores.rocksdb.Store):
     def _open_for_partition(self, partition: int) -> Any:
         return rocksdict.Rdict(str(self.partition_path(partition)), _options())
@@ -104,8 +112,17 @@ class Database:
         self._write(batch)
 
     def _write(self, batch: rocksdict.WriteBatch) -> None:
+        with self._writing():
+            self._db.write(batch, _unlogged())
+
+    def flush(self) -> None:
+        with self._writing():
+            self._db.flush()
+
+    @contextlib.contextmanager
+    def _writing(self) -> Iterator[None]:
         try:
-            self._db.write(batch)
+            yield
         except Exception as error:
             if str(error).startswith("Corruption"):
                 raise DamagedError(f"{self.path} is damaged: {error}") from None

@@ -189,6 +189,8 @@ class PartitionTask:
             await self._checkpoint(state, cursor)
             self._app.note_safe(input, cursor.offset)
             self._wake(waiting)
+        for database in self._databases:
+            await asyncio.get_running_loop().run_in_executor(self._thread, database.flush)
         self._input = None
 
     async def _upgrade(self, state: TaskState, cursor: Cursor) -> None:

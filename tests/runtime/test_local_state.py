@@ -70,9 +70,6 @@ def test_damage_that_is_met_in_mid_batch_is_rebuilt(ledger, stopped):
     ledger.settle()
     stop_cleanly(stopped)
     path = database_of(stopped, "devices-waiting")
-    database = open_database(path)
-    database.flush()
-    database.close()
     with max(path.glob("*.sst"), key=lambda file: file.stat().st_size).open("r+b") as file:
         file.seek(500_000)
         file.write(b"rot")
@@ -95,7 +92,7 @@ def test_workers_that_share_a_data_folder_each_claim_their_own(ledger):
 def test_a_full_disk_stops_the_worker_and_loses_nothing(ledger, stopped):
     restart(stopped)
     psutil.Process(stopped.process.pid).rlimit(psutil.RLIMIT_FSIZE, (500_000, 500_000))
-    ledger.order(b"!swell", "large")
+    ledger.order(b"!swell", *(f"large-{n}" for n in range(24)))  # More than a write buffer holds.
     assert last_words(stopped).startswith(f"collstream: cannot write to {stopped.data_dir}")
     restart(stopped)
     ledger.settle()
