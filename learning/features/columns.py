@@ -47,7 +47,8 @@ def hash_records(records: Sequence[Features]) -> tuple[HashedBatch, dict[int, Re
             rows.append(pack_record(features))
         except RefusedError as refusal:
             rows.append(b"")
-            refusals[place] = refusal
+            # A copy, since its traceback would hold the whole batch in a cycle.
+            refusals[place] = RefusedError(refusal.code, str(refusal))
     return unpack(*_ragged(rows)), refusals
 
 

@@ -108,7 +108,8 @@ class Router:
             try:
                 parts = split(Received(source.topic, key, value, own))
             except RefusedError as refusal:
-                refusals.append((Origin(source.topic, source.partition, offset, key, value), refusal, own))
+                kept = RefusedError(refusal.code, str(refusal))  # Its traceback would hold the whole batch in a cycle.
+                refusals.append((Origin(source.topic, source.partition, offset, key, value), kept, own))
                 continue
             for part in parts:
                 groups[partition_of(part.device, self._partitions)].append(len(rows))

@@ -11,6 +11,7 @@ import pytest
 from collstream.learning.models.boosting.library import load_lightgbm
 from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.backtest.warm_up import compile_kernels
+from collstream.pipeline.collector import collect_rarely
 from collstream.pipeline.options import JoinOptions, Options
 
 SPARE_BYTES, ROUNDS = 600 << 20, 60
@@ -32,6 +33,7 @@ def inventions(n):
 def flood():
     compile_kernels()
     load_lightgbm()
+    collect_rarely()
     cap = psutil.Process().memory_info().data + SPARE_BYTES
     resource.setrlimit(resource.RLIMIT_DATA, (cap, cap))
     driver = Driver(Options(join=JoinOptions(cache_megabytes=20, most_waiting=5000)), 2, lag_records=4000)
