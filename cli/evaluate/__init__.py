@@ -1,4 +1,4 @@
-"""Backtest a file through the workers' own stages, with no broker, and score it beside four baselines.
+"""Backtest a file through the workers' own stages, with no broker, and score it beside six baselines.
 
 FILE is a table (CSV, Excel, Parquet or ARFF), or JSON Lines of messages. It is taken to be in time order.
 """

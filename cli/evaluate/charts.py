@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
 
-from ...library.evaluation.baselines import ALONE, POOLED
+from ...library.evaluation.baselines import ALONE, LIGHTGBM, POOLED, WITHOUT_HISTORY
 from ...library.evaluation.ranking import Ranking
 from ...library.evaluation.scores import LAST, MAJORITY, OURS, Odds, Period
 from .markup import Markup, tag
@@ -12,7 +12,8 @@ from .sheets import percent
 
 _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 270, 44, 500, 10, 226
 _MAX_TICKS, _CURVE_POINTS = 6, 200
-_STYLES = {name: f"series-{place}" for place, name in enumerate((OURS, ALONE, POOLED, LAST, MAJORITY))}
+_CONTENDERS = OURS, ALONE, POOLED, LAST, MAJORITY, WITHOUT_HISTORY, LIGHTGBM
+_STYLES = {name: f"series-{place}" for place, name in enumerate(_CONTENDERS)}
 
 
 class _Plot:

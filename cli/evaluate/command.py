@@ -5,6 +5,7 @@ import contextlib
 import json
 from pathlib import Path
 
+from ...learning.models.boosting.importance import importances
 from ...learning.options import LearningOptions
 from ...library.evaluation import backtest as evaluation
 from ...library.evaluation.baselines import BaselinesProcess
@@ -65,7 +66,8 @@ def run(args: argparse.Namespace) -> int:
             )
         evaluation.note_trouble(inputs.name, options, ledger, scores, note)
         if args.report:
-            page = report.render(args.file.name, _method(options, backtest), scores, ledger, options)
+            relied_on = importances(driver.shared_models.trained.values())
+            page = report.render(args.file.name, _method(options, backtest), scores, ledger, options, relied_on)
             args.report.write_text(page, encoding="utf-8")
         if args.json:
             print(json.dumps(figures(scores, ledger.count_refusals())))

@@ -5,6 +5,7 @@ from collections import Counter
 from operator import attrgetter
 from pathlib import Path
 
+from ...learning.models.boosting.importance import Importance, by_field
 from ...library.evaluation.baselines import ALONE
 from ...library.evaluation.incidents import GAP_RECORDS, IncidentScores
 from ...library.evaluation.ledger import DeviceScore, Ledger
@@ -35,9 +36,11 @@ _HEAD = Markup(
 )
 
 
-def render(name: str, method: str, scores: Scores, ledger: Ledger, options: Options) -> str:
+def render(
+    name: str, method: str, scores: Scores, ledger: Ledger, options: Options, relied_on: list[Importance]
+) -> str:
     sections = _scored_sections(scores, ledger, options) if scores.confusions else []
-    sections += _borrowing(ledger) + _refusals(ledger)
+    sections += _features(relied_on) + _borrowing(ledger) + _refusals(ledger)
     style = Markup(Path(__file__).with_suffix(".css").read_text(encoding="utf-8"))
     head = tag("head", _HEAD, tag("title", f"collstream on {name}"), tag("style", style))
     header = tag("header", tag("h1", f"collstream on {name}"), tag("p", f"{overview(scores)}. {method}"))
@@ -116,6 +119,25 @@ def _gains(ledger: Ledger, balanced: bool) -> list[Markup]:
     return [
         _section("Gained or lost by borrowing", about, gains_chart(by_gain)),
         _sheet(sheet, f"In {figure}, among devices with at least {_MIN_LISTED_RECORDS} scored records."),
+    ]
+
+
+def _features(relied_on: list[Importance]) -> list[Markup]:
+    """Nothing where no boosted trees were trained, as on text alone."""
+    about = "Shares of the gain of the last boosted trees."
+    tables = (
+        (
+            "Fields that mattered",
+            "field",
+            by_field(relied_on),
+            f"{about} A field includes its history.",
+        ),
+        ("Features that mattered", "feature", relied_on, f"{about} These include the features made from history."),
+    )
+    return [
+        _sheet(Sheet(title, [kind, "%"], [[each.feature, percent(each.share)] for each in found[:_MAX_LISTED]]), text)
+        for title, kind, found, text in tables
+        if found
     ]
 
 

@@ -70,7 +70,7 @@ def evaluate(
         inputs = stack.enter_context(Inputs(options, backtest, files, _loaded(transform), notes.append))
         events = inputs.events(data, labels, labels_sheet)
         ledger = stack.enter_context(contextlib.closing(Ledger(options.learning.exact_labels)))
-        baselines = Baselines(options) if backtest.baselines else None
+        baselines = stack.enter_context(contextlib.closing(Baselines(options))) if backtest.baselines else None
         scores = run(events, Driver(options, partitions), baselines, ledger, predictions, alarms, save=save)
         note_trouble(inputs.name, options, ledger, scores, notes.append)
         return figures(scores, ledger.count_refusals()) | {"notes": list(map(_as_keywords, notes))}

@@ -10,14 +10,17 @@ from multiprocessing.connection import Connection
 import orjson
 
 from ...errors import CollstreamError
+from ...learning.models.boosting.library import load_lightgbm
 from ...learning.options import LearningOptions
-from ...pipeline.backtest.driver import Driver, Incoming
+from ...pipeline.backtest.driver import Driver, Incoming, Results
 from ...pipeline.collector import collect_rarely
 from ...pipeline.options import AlarmOptions, Options
+from ...serializers.messages import load_record
+from .retrained import Guess, RetrainedLightGBM
 
+WITHOUT_HISTORY, LIGHTGBM = "without history", "retrained LightGBM"
 ALONE, POOLED = "each device alone", "one pooled model"
 _POOLS = {ALONE: ("own",), POOLED: ("fleet:linear",)}
-Guess = tuple[str | None, dict[str, float]]  # A label, and the probabilities.
 Guesses = dict[str, dict[int, Guess]]  # By baseline, and then by the record's number.
 
 
@@ -26,20 +29,32 @@ class Baselines:
 
     def __init__(self, options: Options) -> None:
         ours = options.learning
-        options = dataclasses.replace(options, alarms=AlarmOptions())
-        learning = LearningOptions(ours.objective, ours.thresholds, exact_labels=ours.exact_labels)
-        # Partitions cost time, and are of little account in a pool without peers.
+        plain = LearningOptions(ours.objective, ours.thresholds, exact_labels=ours.exact_labels, history=False)
+        settings = {WITHOUT_HISTORY: dataclasses.replace(ours, history=False)} if ours.history else {}
+        settings |= {name: dataclasses.replace(plain, pool=pool) for name, pool in _POOLS.items()}
+        # Partitions cost time, and decide little but which peers a device sees.
         self._drivers = {
-            name: Driver(dataclasses.replace(options, learning=dataclasses.replace(learning, pool=pool)), partitions=1)
-            for name, pool in _POOLS.items()
+            name: Driver(dataclasses.replace(options, learning=learning, alarms=AlarmOptions()), partitions=1)
+            for name, learning in settings.items()
         }
-        self._messages: list[Incoming] = []
+        self._trees = RetrainedLightGBM(lightgbm, ours) if (lightgbm := load_lightgbm()) else None
+        self._messages, self._sent = list[Incoming](), 0
 
     def send(self, messages: list[Incoming]) -> None:
-        self._messages = messages
+        self._messages, self._sent = messages, self._sent + len(self._messages)
 
     def receive(self) -> Guesses:
-        return {name: _answers(driver, self._messages) for name, driver in self._drivers.items()}
+        results = {name: driver.send(self._messages) for name, driver in self._drivers.items()}
+        guesses = {name: _guesses(each) for name, each in results.items()}
+        if self._trees:  # A backtest has found out which messages are records, and when each label took effect.
+            numbers, devices = list(guesses[POOLED]), [device for device, _ in results[POOLED].predictions]
+            features = [load_record(self._messages[number - self._sent].value or b"") for number in numbers]
+            guesses[LIGHTGBM] = self._trees.run(numbers, devices, features, results[POOLED].truths)
+        return guesses
+
+    def close(self) -> None:
+        if self._trees:
+            self._trees.close()
 
 
 class BaselinesProcess:
@@ -85,6 +100,6 @@ def _serve(options: Options, pipe: Connection) -> None:
             pipe.send(baselines.receive())
 
 
-def _answers(driver: Driver, messages: list[Incoming]) -> dict[int, Guess]:
-    predictions = (orjson.loads(text) for _, text in driver.send(messages).predictions)
+def _guesses(results: Results) -> dict[int, Guess]:
+    predictions = (orjson.loads(text) for _, text in results.predictions)
     return {each["offset"]: (each["label"], each["probabilities"]) for each in predictions}

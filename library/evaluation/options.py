@@ -11,4 +11,4 @@ class BacktestOptions(Settings):
 
     label_rate: float = setting(1.0, "share of a table's labels that are learned; all are scored", least=0, most=1)
     label_delay: int = setting(0, "rows of a table between a record and its label", least=0, most=1_000_000)
-    baselines: bool = setting(True, "also run each device alone and one pooled model; false is quicker")
+    baselines: bool = setting(True, "also run the four baselines that learn; false is quicker")

@@ -9,6 +9,7 @@ from typing import BinaryIO, NamedTuple, Self
 import orjson
 
 from ...errors import CorruptError
+from ...learning.fleet.snapshots import SharedModels
 from ...serializers import snapshots
 from ...serializers.alarms import Reason
 from ...serializers.fleets import Ledger
@@ -89,6 +90,10 @@ class Driver:
             for _, message in table(name).scan(b""):  # In a deployment's snapshot, these were on their way.
                 stage.process([message])
             self._scratch.clear(name)
+
+    @property
+    def shared_models(self) -> SharedModels:
+        return self._model_cache.shared
 
     def send(self, messages: Sequence[Incoming]) -> Results:
         at = 0

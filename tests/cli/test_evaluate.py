@@ -58,6 +58,8 @@ def test_it_is_scored_beside_baselines_that_are_real_runs(evaluate, table):
     assert scores["majority class"]["balanced_accuracy"] == pytest.approx(0.5, abs=0.02)
     assert scores["each device alone"] == evaluate(table, "--pool own --partitions 1")["scores"]["collstream"]
     assert scores["one pooled model"] == evaluate(table, "--pool fleet:linear --partitions 1")["scores"]["collstream"]
+    assert scores["without history"] == evaluate(table, "--history false --partitions 1")["scores"]["collstream"]
+    assert scores["retrained LightGBM"]["balanced_accuracy"] > 0.8
 
 
 def test_a_table_and_its_messages_give_the_same_answers(evaluate, table, tmp_path):

@@ -9,7 +9,7 @@ from support.pumps import pump_rows, write_table
 CLASSES = ("<script>document.title = 'run'</script>", '"><img src=x>&amp;')
 DEVICES = tuple(f"</td><b>pump {number}</b>" for number in range(20))
 SECTIONS = ["Accuracy over time", "Confusion matrix", "Gained or lost by borrowing", "Who borrows from whom"]
-SECTIONS += ["Alarms, by incident", "Timelines"]
+SECTIONS += ["Alarms, by incident", "Timelines", "Fields that mattered", "Features that mattered"]
 
 
 def write_report(tmp_path, capsys, rows, *flags):
@@ -58,8 +58,8 @@ def test_in_a_real_browser(tmp_path, capsys):
         assert ours[:2] == ["collstream", f"{100 * figures['scores']['collstream']['accuracy']:.1f}"]
         assert section("Largest gains and losses").locator("tbody td").first.inner_text() in DEVICES
         lines = section("Accuracy over time").locator("polyline").all()
-        assert [line.bounding_box()["width"] > 300 for line in lines] == [True] * 5
-        assert len({line.evaluate("line => getComputedStyle(line).stroke") for line in lines}) == 5
+        assert [line.bounding_box()["width"] > 300 for line in lines] == [True] * 7
+        assert len({line.evaluate("line => getComputedStyle(line).stroke") for line in lines}) == 7
         timelines = section("Timelines").locator("figure").all()
         assert timelines and all(each.locator("polyline").bounding_box()["width"] > 300 for each in timelines)
         assert timelines[0].locator("rect.alarm").count() and timelines[0].locator("rect.incident").count()
