@@ -138,6 +138,16 @@ _SCHEMAS = {
                 ),
                 "Each has a score for each model, in the order of `models`.",
             ),
+            "history": _list(
+                _object(
+                    {"feature": _of("string")} | dict.fromkeys(("last", "recent", "usual", "spread"), _of("number"))
+                ),
+                "What the device remembers of each number.",
+            ),
+            "importances": _list(
+                _object({"feature": _of("string"), "field": _of("string"), "share": _of("number")}),
+                "The features that the fleet's trees gain most from.",
+            ),
         }
     ),
     "Recent": _object(

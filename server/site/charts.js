@@ -52,7 +52,7 @@ function classColours(recent, alarms, status) {
 }
 
 /** Each row has a name, a chart, its scale, and a function that reads out a point. */
-function rowsOf(recent, alarms, status) {
+function rowsOf(recent, alarms, status, history) {
   const points = recent.times_ms.length;
   const [shown, colourOf] = classColours(recent, alarms, status);
   const classes = shown.map((name) => recent.probabilities.find((series) => series.class === name));
@@ -72,10 +72,12 @@ function rowsOf(recent, alarms, status) {
     const row = { name: text(feature), isReason: reasons.has(feature) };
     const reader = (show) => (at) => (values[at] === null ? h("span.faint", {}, "missing") : show(values[at]));
     if (kind === "number") {
-      const [low, high] = [Math.min(...present), Math.max(...present)];
+      const usual = history.filter((number) => number.feature === feature).map((number) => number.usual);
+      const [low, high] = [Math.min(...present, ...usual), Math.max(...present, ...usual)];
       const height = (value) => (high > low ? (value / 2 - low / 2) / (high / 2 - low / 2) : 0.5);
       rows.push({ ...row, kind: "number", scale: [...new Set([high, low])].map((value) => amount(value, high - low)),
-        chart: plot(points, line(values, height, row.isReason ? "var(--accent)" : "var(--trace)")),
+        chart: plot(points, usual.map((value) => svg("path", { class: "rule usual", d: `M0,${100 - 100 * height(value)}H${points}` })),
+          line(values, height, row.isReason ? "var(--accent)" : "var(--trace)")),
         read: reader((value) => h("b", {}, amount(value, high - low))) });
     } else {
       const names = [...new Set(present)].sort();
@@ -100,17 +102,17 @@ export class Timeline {
   element = h("div.card.flush");
 
   /** It holds still while someone reads it, unless they have asked for another span. */
-  show(recent, alarms, status, span) {
+  show(recent, alarms, status, history, span) {
     if (span === this.span && isInUse(".timeline")) return;
     this.span = span;
-    redraw(this.element, [recent, alarms, status], () => (recent.times_ms.length ? this.draw(recent, alarms, status)
+    redraw(this.element, [recent, alarms, status, history], () => (recent.times_ms.length ? this.draw(recent, alarms, status, history)
       : state("note", "No recent records", ["Charts show the records that still wait for a label. ", code("COLLSTREAM_WAIT_SECONDS"), " sets how long they do."])));
   }
 
-  draw(recent, alarms, status) {
+  draw(recent, alarms, status, history) {
     const times = recent.times_ms;
     const [last, spanMs] = [times.length - 1, times.at(-1) - times[0]];
-    const rows = rowsOf(recent, alarms, status).map((row) => ({ ...row, value: h("div.value") }));
+    const rows = rowsOf(recent, alarms, status, history).map((row) => ({ ...row, value: h("div.value") }));
     const [cursor, clock, marked] = [h("i.cursor"), h("b"), bands(times, alarms).filter(Boolean)];
     const overlay = h("div.overlay", {}, marked, cursor);
     let place = last;
@@ -144,6 +146,6 @@ export class Timeline {
       h("div.plot", {}, row.chart), h("div.scale", {}, row.scale?.map((value) => h("span", {}, value))))));
     point(last);
     const sampled = recent.records > times.length ? `${count(times.length)} of the last ${count(recent.records)} records` : `The last ${plural(times.length, "record")}`;
-    return [chart, h("p.foot.spread", {}, `${sampled}, spaced evenly.`, marked.length > 0 && h("span.legend", {}, h("i.swatch.band-key"), "Alarm"))];
+    return [chart, h("p.foot.spread", {}, `${sampled}, spaced evenly.${history.length ? " A dashed line is what is usual for this device." : ""}`, marked.length > 0 && h("span.legend", {}, h("i.swatch.band-key"), "Alarm"))];
   }
 }

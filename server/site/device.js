@@ -60,8 +60,8 @@ export function devicePage({ parameters, deployment, signal }) {
         request("v1/recent", { query: { device: id, last, feature }, signal }),
       ]);
       [device, loaded] = [found, true];
-      redraw(summary, { ...device, models: 0, regions: 0 }, () => figures(device));
-      timeline.show(recent, alarms, deployment.status, last);
+      redraw(summary, { ...device, models: 0, regions: 0, history: 0 }, () => figures(device));
+      timeline.show(recent, alarms, deployment.status, device.history, last);
       drawRegions();
     } catch (error) {
       if (signal.aborted) return;

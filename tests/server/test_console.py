@@ -71,6 +71,7 @@ def test_an_alarm_appears_is_dismissed_and_its_label_is_learned_until_that_is_un
     expect(page.get_by_text("A new one will appear here")).to_be_visible()
     wear(server, "P-204")
     expect(row_of(page, "P-204")).to_contain_text("worn")
+    expect(row_of(page, "P-204")).to_contain_text(re.compile(r"heat is 9\d.*; [67]\d\S* is usual for this device"))
     hot = {"device": "P-204", "features": {"heat": 95, "flow": 120, "mode": "eco"}}
     before = server.post("/v1/records", hot)["probabilities"]["worn"]
 

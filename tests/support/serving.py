@@ -84,6 +84,9 @@ def teach(site, server):
         for device in devices:
             for worn in (chance.random() < 0.2 for _ in range(20)):
                 yield device, {"features": reading(chance, worn), "label": "worn" if worn else "ok"}
+        for number in range(40):  # Some are always worn, or it could as well learn that hotter than usual is worn.
+            worn = number % 4 == 0
+            yield f"steady-{number}", {"features": reading(chance, worn), "label": "worn" if worn else "ok"}
 
     def has_learned():
         site.send(lesson())
