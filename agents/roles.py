@@ -18,7 +18,7 @@ from ..runtime.options import WorkerOptions
 from ..runtime.web import serve
 from ..runtime.worker import Worker
 from ..serializers.inputs.reader import Decoding
-from ..settings import shared_variables
+from ..serializers.settings import Variables
 from ..topics.connection import Connection
 from ..topics.deployment import Deployment
 from .devices import devices_app
@@ -36,7 +36,9 @@ async def run_roles(
     settings: WorkerOptions,
     options: Options,
     decoding: Decoding,
+    variables: Variables,
 ) -> None:
+    """`variables` are those on which it must agree with the other workers."""
     counters = Counters()
     worker, model_cache = Worker(connection, deployment, settings, counters), ModelCache(counters)
     live, health = LiveOptions(options), InputHealth()
@@ -45,7 +47,7 @@ async def run_roles(
     folders = {role: claim_folder(settings.data_dir / deployment.name, role) for role in roles}
 
     async def build(context: WorkerContext) -> list[App]:
-        await Agreement(context, shared_variables(*options.groups, deployment), live.use).reach()
+        await Agreement(context, variables, live.use).reach()
         # Before any group is joined: a member that stopped to compile would be taken for dead.
         with logged_compiling():
             await asyncio.to_thread(compile_kernels, options)

@@ -15,6 +15,7 @@ from ..pipeline.options import AlarmOptions, JoinOptions, Layout, Options
 from ..runtime.options import WorkerOptions
 from ..serializers.inputs.reader import Decoding
 from ..serializers.inputs.transform import TransformOptions
+from ..settings import shared_variables
 from ..topics.connection import Connection
 from ..topics.deployment import ROLES, Deployment
 from ..topics.registry import RegistryOptions
@@ -37,11 +38,10 @@ def run(args: argparse.Namespace) -> NoReturn:
         read_settings(args, JoinOptions),
         alarms=read_settings(args, AlarmOptions),
     )
-    decoding = Decoding()
+    decoding, transform = Decoding(), read_settings(args, TransformOptions)
+    variables = shared_variables(*options.groups, deployment) | transform.fingerprint()
     if args.role in (None, "devices"):  # Only that role has the router.
-        decoding = Decoding(
-            read_settings(args, RegistryOptions).connect(), read_settings(args, TransformOptions).load()
-        )
+        decoding = Decoding(read_settings(args, RegistryOptions).connect(), transform.load())
     _set_up_logging()
     from ..agents.roles import run_roles  # Faust is slow to load, and --help or a wrong setting should not wait.
 
@@ -49,7 +49,9 @@ def run(args: argparse.Namespace) -> NoReturn:
     asyncio.set_event_loop(loop)
     try:
         loop.run_until_complete(
-            run_roles([args.role] if args.role else ROLES, connection, deployment, settings, options, decoding)
+            run_roles(
+                [args.role] if args.role else ROLES, connection, deployment, settings, options, decoding, variables
+            )
         )
     except (CollstreamError, OSError) as error:
         print(f"collstream: {error}", file=sys.stderr)

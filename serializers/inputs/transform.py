@@ -1,5 +1,6 @@
 """The user's own function, for messages that no layout describes."""
 
+import hashlib
 import importlib
 import inspect
 import itertools
@@ -27,6 +28,12 @@ class TransformOptions(Settings):
     """
 
     transform: str = setting("", "module:function that turns a message of your topics into records and labels")
+
+    def fingerprint(self) -> dict[str, str]:
+        """A variable that may be stored, so that workers can agree on the transform without it being named."""
+        return {
+            "COLLSTREAM_TRANSFORM_HASH": self.transform and hashlib.sha256(self.transform.encode()).hexdigest()[:12]
+        }
 
     def load(self) -> "Transform | None":
         if not self.transform:

@@ -1,6 +1,7 @@
 """A deployment's settings, on real Kafka. The tests share one worker, which only the last of them ends."""
 
 import json
+import re
 import signal
 
 import pytest
@@ -32,10 +33,12 @@ def settings(site, *arguments):
 
 def test_a_worker_with_other_settings_exits_and_names_them(plant):
     claims = sum(message.key() == b"\0claim" for message in plant.read("devices-state"))
-    stray = plant.add_worker(wait=False, window=50, id_field="serial", pool="fleet:linear,own", cache_megabytes=10)
-    assert last_words(stray).endswith(
-        "COLLSTREAM_WINDOW is '50' here and '100' there; COLLSTREAM_ID_FIELD is 'serial' here and 'id' there."
-        " Give it the same, or stop them all to change a setting"
+    harmless = {"pool": "fleet:linear,own", "cache_megabytes": 10}
+    stray = plant.add_worker(wait=False, window=50, id_field="serial", transform="json:dumps", **harmless)
+    assert re.search(
+        "running: COLLSTREAM_WINDOW is '50' here and '100' there; COLLSTREAM_ID_FIELD is 'serial' here and 'id' there;"
+        " COLLSTREAM_TRANSFORM_HASH is '[0-9a-f]+' here and '[0-9a-f]+' there. Give it the same, or stop them all",
+        last_words(stray),
     )
     assert claims == sum(message.key() == b"\0claim" for message in plant.read("devices-state"))
     assert plant.workers[0].alive and not list(stray.data_dir.rglob("*.db"))

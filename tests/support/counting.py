@@ -120,7 +120,7 @@ class Ledger:
                 self.send(20)
 
 
-async def run_counting(_, connection, deployment, settings, options, decoding):
+async def run_counting(_, connection, deployment, settings, options, decoding, _variables):
     from collstream.agents.metrics import CONTENT_TYPE, Metrics
     from collstream.agents.router import router_app
     from collstream.runtime.app import App
