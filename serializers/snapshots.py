@@ -5,8 +5,10 @@ frame with a checksum of all the others. Rows are the stages' own, each in its o
 """
 
 import contextlib
+import importlib.metadata
 import itertools
 import os
+import re
 import struct
 import uuid
 import zlib
@@ -16,7 +18,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from ..errors import CorruptError
+from ..errors import CorruptError, NewerVersionError
 from .fleets import FLEET_FILE, Ledger, dump_ledger, load_ledger
 from .frames import Frame
 from .revised import RevisedFormat
@@ -62,12 +64,18 @@ class Header(NamedTuple):
 
 def write_snapshot(file: BinaryIO, header: Header, rows: Iterable[Row]) -> None:
     fields = header._asdict() | {"settings": dict(header.settings), "counts": [*(header.counts or ())]}
+    fields["release"] = _release()
     first = [dump_ledger(ledger)] if (ledger := fields.pop("ledger")) else []
     checksum = 0
     for frame in itertools.chain(first, [SNAPSHOT.pack(fields)], _batches(rows)):
         file.write(_LENGTH.pack(len(frame)) + frame)
         checksum = zlib.crc32(frame, checksum)
     file.write(_LENGTH.pack(len(frame := SNAPSHOT.pack({"checksum": checksum}))) + frame)
+
+
+def _release() -> list[int]:
+    """Formats change only with these two numbers."""
+    return list(map(int, re.findall(r"\d+", importlib.metadata.version("collstream"))[:2]))
 
 
 def _batches(rows: Iterable[Row]) -> Iterator[bytes]:
@@ -114,6 +122,9 @@ def read_snapshot(file: BinaryIO) -> tuple[Header, Iterator[Row]]:
 
 
 def _load_header(frame: Frame) -> Header:
+    frame.require({*map(type, release := frame.field("release", list))} == {int}, "it names no release")
+    if release > _release():  # Its rows may be of later formats, which a restore would copy unread.
+        raise NewerVersionError(f"{SNAPSHOT.name} is from release {'.'.join(map(str, release))}, later than this one")
     partitions, settings = frame.field("partitions", int), frame.field("settings", dict)
     frame.require(0 < partitions <= MAX_PARTITIONS, "its partitions are out of range")
     frame.require({*map(type, settings.values())} <= {str}, "its settings are not all text")

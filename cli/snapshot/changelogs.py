@@ -21,6 +21,8 @@ from ...topics.reader import Reader
 # A dead worker's transaction hides what follows it until Kafka aborts that.
 _PATIENCE_SECONDS = 2 * TRANSACTION_SECONDS
 _BRIEF_SECONDS, _MAX_ROUNDS = 5, 20
+# A row of the trainer's changelog that every restore writes anew.
+RESTORED_KEY = b"\0restored"
 
 
 class Kafka(NamedTuple):
@@ -50,14 +52,13 @@ class Kafka(NamedTuple):
 class Log:
     """One partition's committed messages, taken up to an exact offset."""
 
-    def __init__(self, kafka: Kafka, kind: str, partition: int, start: int = 0) -> None:
-        """A start before the first offset means the first. Asking for the first by name costs half a second."""
+    def __init__(self, kafka: Kafka, kind: str, partition: int, start: int) -> None:
         self._kafka, self._kind, self._partition, self._topic = kafka, kind, partition, kafka.deployment.topic(kind)
         self._start, self._reader, self._polled = start, None, deque[Message]()
 
     def before(self, end: float) -> Iterator[Message]:
         kafka, heard_at = self._kafka, time.monotonic()
-        if not end:
+        if end <= self._start:
             return
         self._reader = reader = self._reader or Reader(
             kafka.connection, kafka.deployment, self._topic, {self._partition: self._start}
@@ -73,7 +74,7 @@ class Log:
             if time.monotonic() > heard_at + _PATIENCE_SECONDS:
                 raise CollstreamError(
                     f"partition {self._partition} of {self._topic} cannot be read to its end: Kafka is away, or a"
-                    " restore is under way or was interrupted. Starting the workers ends an interrupted one"
+                    " transaction on it is still open"
                 )
             self._polled += reader.poll(0.02)
 
@@ -86,7 +87,7 @@ class Changelog(Log):
     """A partition of a compacted topic, copied into a table."""
 
     def __init__(self, kafka: Kafka, kind: str, partition: int, table: KeyValueStore) -> None:
-        super().__init__(kafka, kind, partition)
+        super().__init__(kafka, kind, partition, kafka.start(kind, partition, None))
         self._table = table
 
     @property

@@ -3,6 +3,7 @@
 import contextlib
 import itertools
 import os
+import uuid
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -26,7 +27,7 @@ from ...topics.deployment import Deployment
 from ...topics.parts import part_count
 from ...topics.settings import read_stored_settings
 from ..stopped import stopped_groups
-from .changelogs import Kafka, copy, cursor_in
+from .changelogs import RESTORED_KEY, Kafka, copy, cursor_in
 from .transaction import Transaction
 
 _OPEN_ALARMS = "open-alarms"
@@ -72,6 +73,7 @@ def restore(
                 " clears the way"
             ) from None
         _count_parts(kafka, new, owners, cluster.max_message_bytes)
+        new.scratch.table(snapshots.TRAINER).put(RESTORED_KEY, uuid.uuid4().bytes)
         transaction.begin()
         for done, owner in enumerate(owners):
             _write_owner(kafka, transaction, owner, current, new)

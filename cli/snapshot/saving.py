@@ -23,9 +23,9 @@ from ...serializers.snapshots import Header, Row
 from ...settings import shared_variables
 from ...topics.admin import Admin
 from ...topics.connection import Connection
-from ...topics.deployment import Deployment
+from ...topics.deployment import ROLES, Deployment
 from ...topics.settings import read_stored_settings
-from .changelogs import Kafka, copy, cursor_in
+from .changelogs import RESTORED_KEY, Kafka, copy, cursor_in
 
 _NEEDED = "devices-state", "devices-waiting", "iusds-state", "trainer-state", "models", "examples", "training"
 
@@ -55,18 +55,25 @@ class _Cut:
 
     def rows(self, show: Callable[[float], None]) -> Iterator[Row]:
         kafka = self._kafka
+        # A worker's open transaction may hide what others have committed since. With no worker it is a restore's.
+        groups = (kafka.admin.describe_group(kafka.deployment.group(agent)) for agent in ROLES)
+        stopped, began_at = not any(group and group.members for group in groups), kafka.end("trainer-state")
         routed = kafka.admin.group_offsets(kafka.deployment.group("router"))
         packets_end = [kafka.end("by-device", partition) for partition in self._partitions]
         yield from self._owned(0, {"trainer-state": snapshots.TRAINER})
         yield from self._owned(0, {"iusds-state": snapshots.IUSDS})
-        yield from self._owned(0, {"models": snapshots.MODELS}, committed=False)
+        yield from self._owned(0, {"models": snapshots.MODELS}, committed=stopped)
         for n in self._partitions:
             tables = {"devices-state": snapshots.state_table(n), "devices-waiting": snapshots.waiting_table(n)}
             yield from self._owned(n, tables)
             show((n + 1) / len(self._partitions))
-        yield from self._on_their_way(snapshots.TRAINING, "iusds-state", "trainer-state")
-        yield from self._on_their_way(snapshots.EXAMPLES, "devices-state", "iusds-state")
+        yield from self._on_their_way(snapshots.TRAINING, "iusds-state", "trainer-state", stopped)
+        yield from self._on_their_way(snapshots.EXAMPLES, "devices-state", "iusds-state", stopped)
         yield from snapshots.offset_rows(self._resume_at(routed, packets_end))
+        if any(
+            m.key() == RESTORED_KEY for m in kafka.between("trainer-state", 0, began_at, kafka.end("trainer-state"))
+        ):
+            raise CollstreamError(f"{kafka.deployment.name} was restored while it was being saved, so save it again")
 
     def _owned(self, partition: int, names: dict[str, str], *, committed: bool = True) -> Iterator[Row]:
         with contextlib.closing(Scratch()) as scratch:
@@ -76,10 +83,10 @@ class _Cut:
             self._cursors[first, partition] = cursor_in(tables[first])
             yield from (row for row in scratch.rows() if row[1] >= FIRST_STAGE_KEY)
 
-    def _on_their_way(self, kind: str, senders: str, receiver: str) -> Iterator[Row]:
+    def _on_their_way(self, kind: str, senders: str, receiver: str, stopped: bool) -> Iterator[Row]:
         """The messages that the senders' checkpoints had committed, and the receiver's had not read."""
         kafka, numbers = self._kafka, self._numbers[senders]
-        start, end = kafka.start(kind, 0, self._cursors[receiver, 0]), kafka.end(kind, committed=False)
+        start, end = kafka.start(kind, 0, self._cursors[receiver, 0]), kafka.end(kind, committed=stopped)
         for message in kafka.between(kind, 0, start, end):
             partition, number = sender_of(message)
             if (value := message.value()) and number <= numbers.get(partition, 0):

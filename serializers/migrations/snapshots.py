@@ -18,5 +18,5 @@ def upgrade_frame(payload: bytes) -> bytes:
         return payload
     settings = {name: text for name, _, text in (line.partition("=") for line in frame.texts("settings"))}
     frame.require(len(numbers := frame.field("numbers", list)) > 1, "its counts are missing")
-    origin = {"cluster_id": "", "name": "", "time_ms": 0}
+    origin = {"cluster_id": "", "name": "", "time_ms": 0, "release": [0, 1]}
     return write_frame({"partitions": numbers[0], "settings": settings, "counts": numbers[1:]} | origin)

@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -19,7 +20,7 @@ from collstream.pipeline.stages.learner_store import LearnerStore
 from collstream.runtime.table import CLAIM_KEY
 from collstream.serializers.activity import load_activity
 from collstream.serializers.examples import load_examples
-from collstream.serializers.snapshots import Header
+from collstream.serializers.snapshots import Header, write_snapshot
 from collstream.topics.admin import Admin
 from support.audit import Audit
 from support.kafka import Site, environment, wait_for
@@ -28,6 +29,13 @@ from support.workers import metric, restart, stop_cleanly
 
 SETTINGS = {"pool": "own,fleet:linear,fleet:forest", "checkpoint_seconds": 0.2, "alarm_on": "fault"}
 KINDS = "devices-state", "devices-waiting", "iusds-state", "trainer-state", "models", "open-alarms"
+KILLED = """
+import os, sys
+from collstream.cli import main
+from collstream.cli.snapshot.transaction import Transaction
+Transaction.commit = lambda self: (self._producer.flush(), os._exit(9))
+main.main(sys.argv[1:])
+"""
 
 
 def run(site, *arguments, **settings):
@@ -51,8 +59,9 @@ def restore(site, snapshot):
 
 
 def held(site):
-    last = {kind: {(m.partition(), m.key()): m.value() for m in site.read(kind)} for kind in KINDS}
-    return {(kind, *place): row for kind in KINDS for place, row in last[kind].items() if row}
+    with ThreadPoolExecutor(len(KINDS)) as threads:
+        last = {(m.topic(), m.partition(), m.key()): m.value() for read in threads.map(site.read, KINDS) for m in read}
+    return {place: row for place, row in last.items() if row}
 
 
 def open_alarms(site):
@@ -116,7 +125,7 @@ def test_a_snapshot_of_busy_workers_is_consistent(plant):
         assert sum(device.labels for device in devices) == len(marks) - marks.count(None) == taught
 
 
-def test_a_restore_that_fails_changes_nothing(plant, tmp_path):
+def test_a_restore_that_is_refused_changes_nothing(plant, tmp_path):
     good = plant.folder / "good"
     assert "is running" in plant.run("snapshot", "restore", good, "--yes").stderr
     plant.send([(d, body | {"label": "ok" if body["label"] == "fault" else "fault"}) for d, body in labelled(1500)])
@@ -128,12 +137,6 @@ def test_a_restore_that_fails_changes_nothing(plant, tmp_path):
 
     (damaged := tmp_path / "damaged").write_bytes(good.read_bytes()[:-100])
     assert "Nothing was restored" in plant.run("snapshot", "restore", damaged, "--yes").stderr
-    die = (
-        "import os, sys; from collstream.cli import main; from collstream.cli.snapshot.transaction import Transaction;"
-    )
-    die += "Transaction.commit = lambda self: (self._producer.flush(), os._exit(9)); main.main(sys.argv[1:])"
-    command = [sys.executable, "-P", "-c", die, "snapshot", "restore", good, "--yes"]
-    assert subprocess.run(command, env=environment(**plant.settings)).returncode == 9
     assert held(plant) == before
 
 
@@ -164,11 +167,18 @@ def test_a_roll_back_undoes_bad_labels_and_reads_on(plant):
     )
 
 
-def test_a_warm_start_answers_as_the_backtest_would(site, tmp_path):
+def test_a_warm_start_answers_as_the_backtest_and_a_killed_restore_changes_nothing(site, tmp_path):
     history, path = write_table(tmp_path / "history.csv", pump_rows(600)), tmp_path / "history.snapshot"
     site.settings |= {"pool": SETTINGS["pool"], "checkpoint_seconds": 0.2}
     run(site, "evaluate", history, "--save", path, "--baselines=false", "--partitions=2")
     restore(site, opened(path))
+
+    with (empty := tmp_path / "empty").open("wb") as file:
+        write_snapshot(file, Header(2, {}), [])
+    before, command = held(site), [sys.executable, "-P", "-c", KILLED, "snapshot", "restore", empty, "--yes"]
+    assert subprocess.run(command, env=environment(**site.settings)).returncode == 9
+    assert held(site) == before and len(list(opened(save(site, "after")).rows(ACTIVITY_PREFIX))) == 20
+
     site.add_worker()
     expected = collstream.Fleet.load(path).predict_proba_one("p0", {"heat": 0.79, "load": 0.5})
     assert ask(site, 0.79)["probabilities"] == pytest.approx(expected, abs=1e-4)
@@ -191,6 +201,15 @@ def test_large_rows_and_users_models_move_to_a_cluster_with_small_messages(site)
     assert counts == {
         f"\0split-1/{site.topic(t)}/{k}".encode(): b"2" for t, k in [("models", "forest"), ("trainer-state", "x")]
     }
+
+
+def test_a_save_that_a_restore_overtakes_leaves_no_file(site):
+    site.settings["partitions"] = 1
+    site.ensure_topics()
+    overtake = lambda _: restore(site, Snapshot(Header(1, {}), Scratch()))  # noqa: E731
+    with pytest.raises(CollstreamError, match="restored while it was being saved"):
+        saving.save(site.connection, site.deployment, site.folder / "mixed", overtake)
+    assert not list(site.folder.iterdir())
 
 
 def test_a_schedule_takes_one_a_day_and_keeps_a_weeks(tmp_path):

@@ -1,5 +1,6 @@
 """Restoring, with the workers' stages and no broker."""
 
+import importlib.metadata
 import io
 import random
 from collections import Counter
@@ -8,6 +9,7 @@ import orjson
 import pytest
 
 from collstream.errors import CorruptError, NewerVersionError
+from collstream.pipeline.backtest.driver import Driver
 from collstream.pipeline.backtest.storage import Scratch
 from collstream.pipeline.devices import rows
 from collstream.pipeline.devices.batch import Trace
@@ -23,6 +25,7 @@ from collstream.serializers.activity import load_activity
 from collstream.serializers.devices import with_history_of
 from collstream.serializers.snapshots import Header, read_snapshot, waiting_table, write_snapshot
 from support.alarms import still_open
+from support.release import FOLDER, accuracy, open_deployment, probe
 from support.stages import RECORDS, START, label, record, span
 
 DEVICES = [f"p{number}" for number in range(12)]
@@ -251,6 +254,25 @@ def test_alarms_stay_true():
     assert set(moved.restore(saved).open) == {b"a", b"b"}
     heat(moved, 0.1, "a", "b")
     assert not moved.open
+
+
+def test_what_the_first_release_stored_moves_to_another_count():
+    with (FOLDER / "deployment.bin").open("rb") as file:
+        old = Snapshot.read(file)
+    old.header = old.header._replace(counts=None)
+    waiting = sum(len(old.join(partition).records) for partition in old.partitions)
+    new = restored(old, Snapshot(Header(5, {}, cluster_id="c"), Scratch()), 0)
+    assert sum(len(new.join(partition).records) for partition in new.partitions) == waiting > 0
+    moved = probe(Driver(new.options, 5, rows=new.scratch.rows()))
+    assert accuracy(moved) == pytest.approx(accuracy(probe(open_deployment())), abs=0.02)
+
+
+def test_a_later_releases_snapshot_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.metadata, "version", lambda _: "99.1.0")
+        write_snapshot(file := io.BytesIO(), Header(1, {}), [])
+    with pytest.raises(NewerVersionError, match=r"release 99\.1"):
+        Snapshot.read(io.BytesIO(file.getvalue()))
 
 
 def test_any_damage_is_noticed():
