@@ -84,6 +84,9 @@ CATALOGUE = {
         "Models that could not be used.", {"reason": ("corrupt", "newer", "oversized", "slot")}
     ),
     "model_age_seconds": Metric("Time since this worker last received a model of a kind.", {"kind": ()}, max),
+    "user_model_answering": Metric(
+        "Share of about the last 1,000 records that a model of yours could answer.", {"model": ()}, min
+    ),
     "lag_messages": Metric("Messages that an agent has yet to read. An internal message is a batch.", {"agent": ()}),
     "leases": Metric("Partitions that an agent holds on this worker.", {"agent": ()}),
     "checkpoints_total": Metric("Checkpoints.", {"agent": _AGENTS, "outcome": ("ok", "failed")}),

@@ -21,6 +21,7 @@ COMMANDS = {
     "doctor": "sample your topics, and show what would happen",
     "settings": "show a deployment's settings, or change them while it runs",
     "snapshot": "save all that a deployment has learned, or restore it",
+    "models": "add your own model to every device's pool, or list or remove yours",
     "reset": "delete a stopped deployment's topics, groups and state",
 }
 

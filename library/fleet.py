@@ -17,10 +17,12 @@ from ..learning.options import LearningOptions
 from ..pipeline.backtest.driver import Driver, Incoming, Results
 from ..pipeline.devices.rows import PROGRESS_KEY
 from ..pipeline.options import JoinOptions, Options
+from ..pipeline.user_models.opening import Names, open_model, own_labels
 from ..serializers.alarms import Reason
 from ..serializers.fleets import Ledger
 from ..serializers.messages import dump_features, read_label
 from ..serializers.snapshots import OFFSETS, Row, read_snapshot, replacing, state_table, waiting_table
+from ..serializers.user_models import user_key
 from ..serializers.values import plain
 from .files.cells import written
 from .files.frames import is_frame, read_frame
@@ -34,7 +36,7 @@ MAX_ASKED = 100_000
 class Prediction(NamedTuple):
     label: Label | None  # None until the fleet has seen a label.
     probabilities: dict[Label, float]
-    model: str | None  # The one with the most weight: own:..., fleet:... or peer:DEVICE.
+    model: str | None  # The one with the most weight: own:..., fleet:..., peer:DEVICE or user:NAME.
     drift: bool
 
 
@@ -154,6 +156,26 @@ class Fleet:
             again = self._send([_message(lessons[at][0], label=lessons[at][1]) for at in lost])[1]
             refused |= {lost[at]: reason for at, reason in again.items()}
         _raise_first(refused, len(lessons))
+
+    def add_model(self, name: str, model: Any, *, features: Names = None, classes: Names = None) -> None:
+        """Put your own model in every device's pool, as `user:NAME`. It answers at once, before any label.
+
+        Args:
+            model: An object with `predict_proba`, which `save` leaves out, or the path of an ONNX file.
+            features: Its input columns in order, unless it has `feature_names_in_`.
+            classes: Its output columns in order, unless it has `classes_`.
+        """
+        classes = classes if classes is None or isinstance(classes, str) else _listed(classes)
+        self._driver.add_model(open_model(name, model, features, classes))
+        self._latest = None
+        for given in own_labels(model) if classes is None else () if isinstance(classes, str) else classes:
+            if (key := self._class_key(given := _label(given))) not in self._by_key:
+                self._labels[read_label(given)] = self._by_key[key] = given
+
+    def remove_model(self, name: str) -> None:
+        self._latest = None
+        if not self._driver.remove_model(user_key(name)):
+            raise RefusedError("arguments", f"the fleet has no model {user_key(name)}")
 
     def forget(self, device: Device) -> None:
         """As a tombstone does: its state, its waiting records and its shared models."""

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from ..errors import CorruptError
 from ..learning.compiled.arrays import Keys
 from ..learning.ensemble import stacking
+from ..learning.ensemble.deference import MAX_LEAD, MIN_LEAD
 from ..learning.ensemble.meta_features import MAX_STACKED_INPUTS
 from ..learning.features.quantiles import KNOTS, MAX_RANKED_NUMBERS, Quantiles
 from ..learning.fleet.classes import MAX_CLASSES
@@ -18,6 +19,7 @@ from ..learning.models import softmax as linear
 from ..learning.models.fleet_linear import LINEAR_MODELS, MAX_INPUTS
 from ..learning.models.local import MAX_OWN_CLASSES
 from ..learning.models.prototypes import MAX_CENTROIDS, Centroids
+from ..learning.models.registry import is_user_model
 from .boosting import ANOMALY, BOOSTED, load_anomaly, load_boosted
 from .forest import FOREST, load_forest
 from .frames import Format, Frame
@@ -132,9 +134,13 @@ def by_model(frame: Frame, array: NDArray[Any], wanted: Sequence[str]) -> NDArra
 
 
 def stacking_arrays(weights: stacking.StackingWeights) -> dict[str, NDArray[Any]]:
-    return {"stacked_ids": np.array(weights.input_ids, np.int32), "calibration": weights.weights}
+    leads = {"leads": weights.leads} if len(weights.leads) else {}
+    return {"stacked_ids": np.array(weights.input_ids, np.int32), "calibration": weights.weights} | leads
 
 
 def read_stacking(frame: Frame) -> stacking.StackingWeights:
     ids, most = read_model_ids(frame, "stacked_ids", MAX_STACKED_INPUTS), stacking.MAX_WEIGHT
-    return stacking.StackingWeights(ids, frame.array("calibration", np.float32, len(ids), least=-most, most=most))
+    weights = stacking.StackingWeights(ids, frame.array("calibration", np.float32, len(ids), least=-most, most=most))
+    if users := sum(map(is_user_model, ids)):
+        return weights._replace(leads=frame.array("leads", np.float32, users, least=MIN_LEAD, most=MAX_LEAD))
+    return weights

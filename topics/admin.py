@@ -225,9 +225,13 @@ def ensure_topics(connection: Connection, deployment: Deployment) -> Cluster:
 
 def ensure_input(connection: Connection, deployment: Deployment) -> None:
     """Create NAME.records if it is missing. The rest are left to a worker, which knows their partition count."""
+    ensure_topic(connection, deployment, "records")
+
+
+def ensure_topic(connection: Connection, deployment: Deployment, kind: str) -> None:
     admin = Admin(connection)
-    if not admin.describe([deployment.topic("records")]):
-        _create(admin, deployment, ["records"])
+    if not admin.describe([deployment.topic(kind)]):
+        _create(admin, deployment, [kind])
 
 
 def check_topics(admin: Admin, deployment: Deployment) -> Cluster:

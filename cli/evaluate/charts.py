@@ -14,6 +14,7 @@ _WIDTH, _HEIGHT, _LEFT, _RIGHT, _TOP, _BOTTOM = 520, 270, 44, 500, 10, 226
 _MAX_TICKS, _CURVE_POINTS = 6, 200
 _CONTENDERS = OURS, ALONE, POOLED, LAST, MAJORITY, WITHOUT_HISTORY, LIGHTGBM
 _STYLES = {name: f"series-{place}" for place, name in enumerate(_CONTENDERS)}
+_USER_STYLE = "series-user"
 
 
 class _Plot:
@@ -49,7 +50,7 @@ def time_chart(about: str, periods: Sequence[Period], shares: Callable[[Period],
     lowest = min(share for period in periods for share in shares(period).values())
     plot, marks, keys = _Plot((0, periods[-1].end), (min(int(10 * lowest) * 10, 90), 100)), [], []
     for name in shares(periods[0]):
-        style, points = _STYLES[name], [(each.end, 100 * shares(each)[name]) for each in periods]
+        style, points = _STYLES.get(name, _USER_STYLE), [(each.end, 100 * shares(each)[name]) for each in periods]
         dots = [plot.dot(x, y, 2, style, f"{name}: {y:.1f}%") for x, y in points]
         marks = [plot.line(points, style, name), *dots, *marks]  # Ours comes first, and is drawn on top.
         keys.append(tag("li", name, class_=style))
@@ -64,8 +65,8 @@ def precision_recall_chart(about: str, rankings: dict[str, Ranking]) -> list[Mar
             recalls, precisions = ranking.curve()
             wanted = np.linspace(0, 1, _CURVE_POINTS + 1)[1:]
             points = zip(100 * wanted, 100 * precisions[np.searchsorted(recalls, wanted)], strict=True)
-            marks.insert(0, plot.line(list(points), _STYLES[name], name))
-            keys.append(tag("li", f"{name}, {percent(average)}", class_=_STYLES[name]))
+            marks.insert(0, plot.line(list(points), _STYLES.get(name, _USER_STYLE), name))
+            keys.append(tag("li", f"{name}, {percent(average)}", class_=_STYLES.get(name, _USER_STYLE)))
     return [plot.draw(about, "recall", "%", "%", marks), tag("ul", keys, class_="legend")]
 
 

@@ -5,6 +5,7 @@ import contextlib
 import json
 from pathlib import Path
 
+from ...errors import CollstreamError, quoted
 from ...learning.models.boosting.importance import importances
 from ...learning.options import LearningOptions
 from ...library.evaluation import backtest as evaluation
@@ -21,6 +22,7 @@ from ...topics.deployment import Deployment
 from ..display import note, progress
 from ..files import add_file_arguments, file_options
 from ..flags import add_settings, read_settings
+from ..models import add_column_arguments
 from . import report, terminal
 
 
@@ -33,6 +35,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--alarms", type=Path, metavar="OUT.jsonl", help="write each alarm that opens or closes; see --alarm-on")
     add("--report", type=Path, metavar="OUT.html", help="write one self-contained page of charts")
     add("--save", type=Path, metavar="FILE", help="write a snapshot of what was learned, to start a deployment from")
+    add("--model", action="append", metavar="NAME=FILE.onnx", help="your own model: in the pool, and as a baseline")
+    add_column_arguments(parser)
     add("--json", action="store_true", help="print the figures as one JSON object")
     add("--partitions", dest="COLLSTREAM_PARTITIONS", metavar="N", help=f"(default: {Deployment.partitions})")
     add_settings(parser, BacktestOptions, LearningOptions, Layout, TransformOptions, JoinOptions, AlarmOptions)
@@ -45,6 +49,8 @@ def run(args: argparse.Namespace) -> int:
     transform, partitions = read_settings(args, TransformOptions).load(), read_settings(args, Deployment).partitions
     evaluation.check_outputs([args.file, args.labels], [args.predictions, args.alarms, args.report, args.save])
     evaluation.check_alarms(options, args.alarms)
+    driver = Driver(options, partitions)
+    evaluation.add_models(driver, dict(map(_named, args.model or ())), args.features, args.classes)
     collect_rarely()
     with contextlib.ExitStack() as stack:
         baselines = stack.enter_context(contextlib.closing(BaselinesProcess(options))) if backtest.baselines else None
@@ -53,7 +59,6 @@ def run(args: argparse.Namespace) -> int:
             events = inputs.events(args.file, args.labels, args.labels_sheet)
         ledger = stack.enter_context(contextlib.closing(Ledger(options.learning.exact_labels)))
         with progress("Learning") as show:
-            driver = Driver(options, partitions)
             scores = evaluation.run(
                 events,
                 driver,
@@ -74,6 +79,13 @@ def run(args: argparse.Namespace) -> int:
         else:
             terminal.print_tables(scores)
     return 0
+
+
+def _named(model: str) -> tuple[str, str]:
+    name, _, path = model.partition("=")
+    if not path:
+        raise CollstreamError(f"--model takes NAME=FILE.onnx, not {quoted(model)}")
+    return name, path
 
 
 def _method(options: Options, backtest: BacktestOptions) -> str:

@@ -20,6 +20,7 @@ from ..compiled.jit import helper_kernel, inline_kernel, kernel_no_alloc
 from ..models import registry
 from ..models.registry import BOOSTED_MODELS, MAX_USER_MODELS, StackingPrior, find_models, is_user_model, model_id
 from ..models.softmax import softmax
+from .deference import first_lead, lead_gained, log_likelihoods, moved_leads
 from .meta_features import GENERATION_BYTES, MetaFeatures, read_meta_features, write_header
 from .rollback import CHECKPOINT_FIELDS, Checkpoints
 
@@ -36,7 +37,7 @@ _LAST_INPUTS = {
 VOTE, GATED_VOTE, PREVIOUS, FIRST_LEVEL, VOTE_AGAIN, PREVIOUS_AGAIN, PRIOR = range(-len(_LAST_INPUTS), 0)
 _FIRST_LEVEL_ID, _BOOSTED = model_id("first level"), len(BOOSTED_MODELS)
 FIRST_VARIANCE, _SECOND_VARIANCE, MAX_WEIGHT = 0.03, 0.02, 20.0
-_HALF_TRUST_LABELS = 3
+_HALF_TRUST_LABELS, _MIN_LIKELIHOOD = 3, 1e-5
 _PARTS, _FLOOR = 16, 0.03  # An input is a whole number of sixteenths.
 _FORGETTING, _MIN_CURVATURE, _TRUSTED_LABELS = 2e-6, 0.15, 300
 Inputs = NDArray[np.int8]  # [class, input]. A class that was no possible answer has a prior of 0.
@@ -47,6 +48,11 @@ class StackingWeights(NamedTuple):
 
     input_ids: tuple[int, ...]
     weights: Floats
+    leads: Floats = np.zeros(0, np.float32)  # Of the users' models among the inputs; see `deference`.
+
+    @property
+    def user_ids(self) -> list[int]:
+        return list(filter(is_user_model, self.input_ids))
 
     def for_inputs(self, input_ids: Sequence[int]) -> Floats:
         """The weights of these inputs. One that it was trained without changes nothing, until labels say otherwise."""
@@ -121,17 +127,17 @@ class Stacker:
     """The stacker as the fleet learner trains it. It hears of users' models from the examples that they predicted."""
 
     def __init__(self) -> None:
-        self.input_ids, self.weights = untrained(stacked_inputs(map(model_id, registry.model_names())))
+        self.input_ids, self.weights, self.leads = untrained(stacked_inputs(map(model_id, registry.model_names())))
         self._first_covariance = _first_covariance(self.input_ids)
         self.covariance = self._first_covariance * _trust(0)
         self.checkpoints = Checkpoints(np.zeros((0, CHECKPOINT_FIELDS), np.int64), self.weights[None][:0])
 
     def publish(self) -> StackingWeights:
-        return StackingWeights(self.input_ids, self.weights.copy())
+        return StackingWeights(self.input_ids, self.weights.copy(), self.leads)
 
     def restore(self, stored: StackingWeights, covariance: Doubles, checkpoints: Checkpoints, labels: int) -> None:
         """Go on from stored state, which may have had other inputs, after so many labels."""
-        self.input_ids, self.weights, self.covariance = stored.input_ids, stored.weights, covariance
+        (self.input_ids, self.weights, self.leads), self.covariance = stored, covariance
         self.checkpoints = checkpoints
         self._arrange([], labels)
 
@@ -146,6 +152,8 @@ class Stacker:
         self._first_covariance = _first_covariance(input_ids)
         covariance = np.diag(self._first_covariance.diagonal() * _trust(labels))
         covariance[np.ix_(known, known)] = self.covariance[np.ix_(sources[known], sources[known])]
+        leads = dict(zip(self.publish().user_ids, self.leads.tolist(), strict=True))
+        self.leads = np.array([leads.get(id_, first_lead(labels)) for id_ in users], np.float32)
         weights = self.publish().for_inputs(input_ids) if labels else untrained(input_ids).weights
         self.input_ids, self.weights, self.covariance = input_ids, weights, covariance
         self.checkpoints.weights = np.where(known, self.checkpoints.weights[:, sources], weights)
@@ -193,7 +201,25 @@ class Stacker:
             state = _Filter(weights, covariance, np.where(moves, variance, 0.0), min_weight, *scratch)
             _learn_all(classes, values.take(places, axis=1), labels, state, misses)
             self.weights[own], self.covariance[np.ix_(own, own)] = weights[moves], covariance[np.ix_(moves, moves)]
+        if len(self.leads) and (misses >= 0).any():
+            inputs_then = [others[at].input_ids if at in others else self.input_ids for at in range(len(served))]
+            self._move_leads(values, classes, labels, misses, inputs_then)
         return misses
+
+    def _move_leads(
+        self, values: Inputs, classes: Indices, labels: Indices, misses: Floats, inputs_then: list[tuple[int, ...]]
+    ) -> None:
+        """Compare each user's model with the stacker, on the records that it was in the pool for."""
+        scored = misses >= 0
+        logs = values[np.repeat(scored, classes)].astype(np.float32) / _PARTS
+        log_priors = np.where(logs[:, PRIOR] < 0, logs[:, PRIOR], -np.inf)
+        ours, gains = np.log((1 - misses[scored]).clip(_MIN_LIKELIHOOD)), []
+        for id_, lead in zip(self.publish().user_ids, self.leads.tolist(), strict=True):
+            odds = (np.exp(logs[:, self.input_ids.index(id_)]) - _FLOOR).clip(_FLOOR / 10)
+            theirs = log_likelihoods(np.log(odds), log_priors, classes[scored], labels[scored])
+            joined = np.array([id_ in ids for ids in inputs_then])[scored]
+            gains.append(lead_gained(lead, theirs[joined], ours[joined]))
+        self.leads = moved_leads(self.leads, np.array(gains, np.float32))
 
     def _aligned(self, served: MetaFeatures) -> bytes:
         """Its values as [class, our input]. An input that it lacks is 0, which is a model with nothing to say."""

@@ -1,24 +1,26 @@
 """The shared models as one partition sees them: in its own numbering of the classes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
 from ..compiled.arrays import Floats
+from ..ensemble.deference import MAX_LEAD, Deference, first_lead, shares_of
 from ..ensemble.pool import UNKNOWN, PoolMembers
 from ..ensemble.stacking import Levels, stacked_inputs, trust_in_history, untrained
-from ..features.hashing import HashedBatch
+from ..features.hashing import Features, HashedBatch
 from ..features.quantiles import Sparse
 from ..history.derived import DerivedBatch
 from ..models.fleet_linear import LINEAR_COUNT, LINEAR_MODELS
-from ..models.registry import ANOMALY_MODEL, BOOSTED_MODELS, model_id, pool_models
+from ..models.registry import ANOMALY_MODEL, BOOSTED_MODELS, USER_PREFIX, model_id, pool_models
 from ..options import LearningOptions
 from .classes import Classes, device_id
 from .peers import LOCATION_FIELDS, Peers
-from .snapshots import BatchModel, PeerModel, SharedModels
+from .snapshots import BatchModel, PeerModel, RecordModel, SharedModels
 
 # However many partitions publish, a partition looks at this many peers.
 MAX_PEERS = 64
+_UNLABELLED_COUNT = 1e-3  # Of a class that only a user's model knows, so that it is a possible answer.
 _Columns = list[int] | slice
 
 
@@ -37,7 +39,7 @@ class Borrowing:
         self.input_ids = stacked_inputs(self.model_ids)
 
         sources = {name: row for row, name in enumerate(LINEAR_MODELS)} if fleet else {}
-        self._batch_models: list[tuple[BatchModel, _Columns, _Columns]] = []
+        self._batch_models: list[tuple[BatchModel | RecordModel, _Columns, _Columns]] = []
         for spec in specs:
             if options.uses(spec.name) and (model := shared.batch_model(spec)) is not None:
                 sources[spec.name] = LINEAR_COUNT + len(self._batch_models)
@@ -49,6 +51,15 @@ class Borrowing:
             if name in sources:
                 trusts[at, self._batch_models[sources[name] - LINEAR_COUNT][1]] = trust
         self.stacking = Levels(weights, np.array(list(map(names.index, second_level))), trusts)
+        users = [name for name in sources if name.startswith(USER_PREFIX)]
+        leads = dict(zip(fleet.stacking.user_ids, fleet.stacking.leads.tolist(), strict=True)) if fleet else {}
+        unproven = first_lead(self.counts.sum()) if fleet else MAX_LEAD
+        leads = np.array([leads.get(model_id(name), unproven) for name in users], np.float32)
+        self.deference = Deference(list(map(names.index, users)), [sources[name] for name in users], shares_of(leads))
+        self.prior_counts = self.counts.copy()
+        for source in self.deference.sources:
+            known = self._batch_models[source - LINEAR_COUNT][1]
+            self.prior_counts[known] = self.prior_counts[known].clip(_UNLABELLED_COUNT)
         self.peer_models = _choose_peers(shared, partition) if options.uses("peer") else []
         self.members = PoolMembers(
             enabled=np.array([options.uses(name) for name in names], np.float32),
@@ -61,14 +72,18 @@ class Borrowing:
             own_last=names.index("own:last"),
         )
 
-    def predict(self, rows: HashedBatch, inputs: Sparse, derived: DerivedBatch) -> Floats:
+    def predict(
+        self, rows: HashedBatch, inputs: Sparse, derived: DerivedBatch, records: Mapping[int, Features]
+    ) -> Floats:
         """The shared models' predictions, as [record, source, class]. The fleet's linear models come first."""
         predicted = np.full((rows.size, LINEAR_COUNT + len(self._batch_models), self.classes), UNKNOWN, np.float32)
         if (fleet := self.shared.fleet) and fleet.classes:
             ours, theirs = self._fleet_columns
             predicted[:, :LINEAR_COUNT, ours] = fleet.predict_linear(inputs)[:, :, theirs]
         for source, (model, ours, theirs) in enumerate(self._batch_models, LINEAR_COUNT):
-            if model.classes:
+            if isinstance(model, RecordModel):
+                predicted[:, source, ours] = model.predict_records(rows, records)[:, theirs]
+            elif model.classes:
                 predicted[:, source, ours] = model.predict(rows, inputs, derived)[:, theirs]
         return predicted
 

@@ -1,5 +1,6 @@
 """What travels on the models topic. It holds parameters, never records."""
 
+import abc
 import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,7 +11,7 @@ from numpy.typing import NDArray
 
 from ..compiled.arrays import Floats, Keys
 from ..ensemble.stacking import StackingWeights
-from ..features.hashing import HashedBatch
+from ..features.hashing import Features, HashedBatch
 from ..features.quantiles import Quantiles, Sparse
 from ..history.derived import DerivedBatch
 from ..models.fleet_linear import LINEAR_COUNT, predict_linear
@@ -35,6 +36,18 @@ class BatchModel(Protocol):
         what they gained from their devices' histories.
         """
         ...
+
+
+class RecordModel(abc.ABC):
+    """A shared model that was trained elsewhere, and so reads fields by name and categories as text."""
+
+    features: list[str]
+    classes: list[str]
+    nbytes: int
+
+    @abc.abstractmethod
+    def predict_records(self, rows: HashedBatch, records: Mapping[int, Features]) -> Floats:
+        """As `BatchModel.predict`. `records` are the same rows as they were sent, unless they are made up."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -100,10 +113,11 @@ class SharedModels:
     """All that the models topic holds. It is replaced whole on any change. Mappings are by the topic's keys."""
 
     fleet: FleetSnapshot | None = None
-    trained: Mapping[str, BatchModel] = field(default_factory=dict)  # Those with a key of their own, as the forest.
+    # Those with a key of their own, as the forest.
+    trained: Mapping[str, BatchModel | RecordModel] = field(default_factory=dict)
     peers: Mapping[str, PeerModel] = field(default_factory=dict)
 
-    def batch_model(self, spec: ModelSpec) -> BatchModel | None:
+    def batch_model(self, spec: ModelSpec) -> BatchModel | RecordModel | None:
         if spec.key == FLEET_KEY:
             return self.fleet.batch_models.get(spec.name) if self.fleet else None
         return self.trained.get(spec.key) if spec.key else None

@@ -15,6 +15,7 @@ from ..device.limits import MAX_PEER_SLOTS
 from ..device.refit import FIRST_LOSS, Template, map_classes, remap_losses
 from ..device.update import PeerTrial, RunningMean
 from ..ensemble.decision import ClassCounts
+from ..ensemble.deference import choose_again, defer
 from ..ensemble.meta_features import read_meta_features, write_header
 from ..ensemble.pool import new_pool
 from ..ensemble.region_table import member_words
@@ -36,7 +37,7 @@ from ..history.store import HistoryStore
 from ..labels import class_key, scrambled
 from ..models.experts import EXPERTS
 from ..models.local import MAX_OWN_CLASSES, MAX_OWN_INPUTS
-from ..models.registry import find_models
+from ..models.registry import USER_PREFIX, find_models
 from ..options import LearningOptions
 from .arrays import NO_CLASS, PREDICT, REPEAT, EventResults, Events, LoopState
 from .event_loop import run_events
@@ -73,6 +74,7 @@ class Outcome(NamedTuple):
     labels: list[str | None]  # None if it was withdrawn, or not admitted as a class.
     previous: list[str | None]  # None if there was none, or that is not a class.
     training_contexts: list[bytes]  # What the fleet learner needs beside its features and label.
+    users: dict[str, Floats]  # What each user's model said alone, as [event, class]. A class that it lacks is below 0.
 
 
 class PartitionState(NamedTuple):
@@ -144,6 +146,9 @@ class PartitionModel:
         if shared.fleet:
             # An old snapshot must not push out the class that has just taken the place of one of its own.
             self.classes.adopt(shared.fleet.offered_classes, make_room=new_fleet)
+        for name in (n for key, each in shared.trained.items() if key.startswith(USER_PREFIX) for n in each.classes):
+            if self.classes.find(name) < 0:
+                self.classes.adopt([name], make_room=False)
         self.borrowing = borrowing = Borrowing(shared, self.classes, options, self.partition)
         self._follow_classes(borrowing.counts)
         classes = borrowing.classes
@@ -162,7 +167,7 @@ class PartitionModel:
             has_fleet=bool(borrowing.counts.any()),
             thresholds=np.array([thresholds.get(class_key(name, exact), 0) for name in self.classes.names], np.float32),
             stacking=borrowing.stacking,
-            class_counts=ClassCounts(borrowing.counts, self._class_counts, np.empty(classes, np.float32)),
+            class_counts=ClassCounts(borrowing.prior_counts, self._class_counts, np.empty(classes, np.float32)),
             mean_loss=self.mean_loss,
             weighing=weighing,
             trial=PeerTrial(options.bins, self.rules is not None, weighing.places, logits),
@@ -199,9 +204,9 @@ class PartitionModel:
         """Take the events in order; one that no label names is predicted. How they are batched changes no prediction.
 
         The exception is a class that gives way to another, which does so at the start of the batch.
-        `labels` are in the order of their events, and `features` are those of their records, by event. A time of 0 is
-        none. `repeats` has, by event, how a record was served before, as in a `LabelEvent`. Such an event is predicted
-        with the derived features that it had then, and changes nothing.
+        `labels` are in the order of their events, and `features` are those of their records, by event. A user's model
+        may ask for any event's. A time of 0 is none. `repeats` has, by event, how a record was served before, as in a
+        `LabelEvent`. Such an event is predicted with the derived features that it had then, and changes nothing.
         """
         numbers, previous = self._admit(slots, labels)
         self.use(self.borrowing.shared)
@@ -220,7 +225,7 @@ class PartitionModel:
             windowed=np.ones(count, np.bool_),
             inputs=inputs,
             regions=regions,
-            shared=borrowing.predict(rows, inputs, derived),
+            shared=borrowing.predict(rows, inputs, derived, features),
         )
         if repeats:
             events.labels[list(repeats)] = REPEAT
@@ -238,6 +243,7 @@ class PartitionModel:
             unnamed=np.zeros(len(regions.keys), np.bool_),
         )
         run_events(events, self.arena.arrays, self._pool, self._loop, self.rules, results)
+        users = self._defer_to_users(events.shared, results) if borrowing.deference.models else {}
         served, contexts = join_served(derived.records(), self._with_header(results.meta_features)), []
         if labels:
             self._name_regions(events, results.unnamed, features)
@@ -258,7 +264,17 @@ class PartitionModel:
             [names[number] if number >= 0 else None for number in numbers],
             [names[number] if number >= 0 else None for number in previous],
             contexts,
+            users,
         )
+
+    def _defer_to_users(self, shared: Floats, results: EventResults) -> dict[str, Floats]:
+        """Give the users' models their share of the final answers. Returns what each said alone."""
+        deference, loop = self.borrowing.deference, self._loop
+        if self.rules is None and defer(deference, shared, results.probabilities, results.models):
+            fleet, partition, used = loop.class_counts
+            counts = np.where(fleet > 0, fleet, partition)
+            choose_again(results.probabilities, counts, loop.balanced, loop.thresholds, used, results.answers)
+        return {self._names[model]: shared[:, source] for model, source in zip(*deference[:2], strict=True)}
 
     def _derive(
         self, slots: NDArray[np.int32], rows: HashedBatch, times_ms: Indices | None, served: Mapping[int, bytes | int]

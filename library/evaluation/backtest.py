@@ -3,7 +3,7 @@
 import contextlib
 import os
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +13,7 @@ from ...learning.options import LearningOptions
 from ...pipeline.alarms.classes import MIN_ALARM_LABELS, MIN_FINE_LABELS, AlarmClasses
 from ...pipeline.backtest.driver import Driver
 from ...pipeline.options import AlarmOptions, JoinOptions, Layout, Options
+from ...pipeline.user_models.opening import Names, open_model
 from ...serializers.inputs.transform import Transform, TransformOptions
 from ..files import FileError, FileOptions
 from ..files.records import MAX_REFUSALS_SHOWN
@@ -36,6 +37,9 @@ def evaluate(
     save: str | os.PathLike[str] | None = None,
     transform: Callable[..., Any] | str | None = None,
     labels_sheet: str | None = None,
+    model: Mapping[str, Any] | None = None,
+    features: Names = None,
+    classes: Names = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Backtest through the workers' own stages, as `collstream evaluate` does.
@@ -47,6 +51,7 @@ def evaluate(
         alarms: The same for each alarm that opens or closes. It needs `alarm_on` or `assume_label`.
         save: A file to write a snapshot to, for `Fleet.load` or `collstream snapshot restore`.
         transform: A function that turns a message into records and labels.
+        model: Your own models by name, each as `Fleet.add_model` takes it with `features` and `classes`.
         settings: The command's other flags, such as `label="finding"`, `label_delay=50` or `baselines=False`.
 
     Returns:
@@ -67,11 +72,13 @@ def evaluate(
         check_partitions(partitions)
         check_outputs([data, labels], [predictions, alarms, save])
         check_alarms(options, alarms)
+        driver = Driver(options, partitions)
+        add_models(driver, model or {}, features, classes)
         inputs = stack.enter_context(Inputs(options, backtest, files, _loaded(transform), notes.append))
         events = inputs.events(data, labels, labels_sheet)
         ledger = stack.enter_context(contextlib.closing(Ledger(options.learning.exact_labels)))
         baselines = stack.enter_context(contextlib.closing(Baselines(options))) if backtest.baselines else None
-        scores = run(events, Driver(options, partitions), baselines, ledger, predictions, alarms, save=save)
+        scores = run(events, driver, baselines, ledger, predictions, alarms, save=save)
         note_trouble(inputs.name, options, ledger, scores, notes.append)
         return figures(scores, ledger.count_refusals()) | {"notes": list(map(_as_keywords, notes))}
 
@@ -91,6 +98,16 @@ def run(
         Replay(driver, baselines, ledger, *outputs).run(events, after_batch, Path(save) if save else None)
     options = driver.options
     return score(ledger, options.learning.class_thresholds(), AlarmClasses(options, options.alarms))
+
+
+def add_models(driver: Driver, models: Mapping[str, Any], features: Names, classes: Names) -> None:
+    """Each joins the pool, and is scored alone as a baseline too."""
+    if not isinstance(models, Mapping):
+        raise RefusedError("arguments", "give each model a name, as in model={'mine': classifier}")
+    if not models and (features is not None or classes is not None):
+        raise RefusedError("arguments", "the flags --features and --classes describe a model, so give --model too")
+    for name, model in models.items():
+        driver.add_model(open_model(name, model, features, classes))
 
 
 def check_alarms(options: Options, output: object) -> None:

@@ -54,6 +54,8 @@ class Replay:
             event = batch[(number := ours["offset"]) - first]
             guesses = {OURS: (ours["label"], ours["probabilities"])}
             guesses |= {name: theirs.get(number, (None, {})) for name, theirs in baselines.items()}
+            for name, said in results.users.items():
+                guesses[name] = max(said[number], key=said[number].__getitem__, default=None), said[number]
             given = ours["label"], guesses[ALONE][0] if baselines else None, ours["model"], orjson.dumps(guesses)
             answers.append(Answer(number, device, event.truth, *given, event.id, event.message.time_ms))
             if self._predictions:

@@ -16,6 +16,7 @@ from ...serializers.fleets import Ledger
 from ...serializers.messages import Kind
 from ...serializers.packets import MAX_TIME_MS, Source
 from ...serializers.snapshots import Counts, Header, Row
+from ...serializers.user_models import dump_user_model
 from ..alarms.incidents import Change
 from ..devices.batch import Trace, Truth
 from ..devices.model_cache import ModelCache
@@ -26,6 +27,8 @@ from ..stages.iusds import IusdsStage
 from ..stages.protocol import Counters, Output, Stage
 from ..stages.router import Router
 from ..stages.trainer import TRAINED_MODELS, TrainerStage
+from ..user_models.base import UserModel
+from ..user_models.in_onnx import OnnxModel
 from .storage import Scratch
 
 _SOURCE = Source("backtest", 0, "", "own")
@@ -46,6 +49,7 @@ class Results(NamedTuple):
     truths: list[Truth]
     dead_letters: list[tuple[int, str]]  # Offset and reason.
     alarms: list[Change]  # In the order of the input.
+    users: dict[str, dict[int, dict[str, float]]]  # The probabilities of each user's model alone, by offset.
 
 
 class Driver:
@@ -94,6 +98,17 @@ class Driver:
     @property
     def shared_models(self) -> SharedModels:
         return self._model_cache.shared
+
+    def add_model(self, model: UserModel) -> None:
+        """As `collstream models add` does. Only an ONNX model is saved with the rest."""
+        self._model_cache.use(model)
+        self._models.put(model.name.encode(), dump_user_model(model.file) if isinstance(model, OnnxModel) else None)
+
+    def remove_model(self, key: str) -> bool:
+        """Returns whether it was there."""
+        known = key in self._model_cache.shared.trained
+        self._deliver([Output("models", [key.encode()], [None])])
+        return known
 
     def send(self, messages: Sequence[Incoming]) -> Results:
         at = 0
@@ -193,7 +208,8 @@ class Driver:
         trace = self._trace
         predictions = [prediction for _, prediction in sorted(zip(trace.answered, self._predictions, strict=True))]
         truths = sorted(trace.truths, key=operator.attrgetter("at"))
-        results = Results(predictions, truths, sorted(self._dead_letters), _in_order(self._alarms))
+        results = Results(predictions, truths, sorted(self._dead_letters), _in_order(self._alarms), trace.users)
+        trace.users = {}
         trace.answered, trace.truths, self._predictions, self._dead_letters, self._alarms = [], [], [], [], []
         return results
 

@@ -4,9 +4,11 @@ import io
 import random
 from dataclasses import replace
 
+import numpy as np
 import orjson
 
 from ...learning.device.explain import explain
+from ...learning.ensemble.deference import choose_again
 from ...learning.features.columns import encode
 from ...learning.history.derived import DerivedBatch
 from ...learning.models.boosting.model import constant_trees
@@ -43,3 +45,5 @@ def compile_kernels(options: Options | None = None) -> None:
     Driver.load(saved).send(sample_messages(6))
     explain(model := PartitionModel(driver.options.learning, 0), model.open("0"))
     constant_trees(["ok"]).predict(encode([{}]), None, DerivedBatch.of([b""]))
+    empty = np.zeros(0, np.float32)
+    choose_again(empty.reshape(0, 0), empty, True, empty, empty, np.zeros(0, np.int32))  # For a user's model.

@@ -43,6 +43,8 @@ class Trace:
     reading: int = 0
     answered: list[int] = field(default_factory=list)  # Offsets.
     truths: list[Truth] = field(default_factory=list)
+    # What each user's model said alone, by its name and then by offset.
+    users: dict[str, dict[int, dict[str, float]]] = field(default_factory=dict)
 
 
 class Answers(NamedTuple):
@@ -77,6 +79,8 @@ class BatchRunner:
         slots = np.empty(count + len(changes), np.int32)
         slots[np.concatenate((record_events, label_events))] = list(map(self._cache.__getitem__, devices))
         hashed, features = _features_by_event(arrivals, changes, record_events, label_events)
+        if self._model.borrowing.deference.models:
+            features = _AllFeatures(features, arrivals, record_events)
         labels = []
         for event, (_, record, mark, previous, _, _) in zip(label_events.tolist(), changes, strict=True):
             served, before = _by_event(record.served, record_events), previous and previous.text
@@ -104,7 +108,12 @@ class BatchRunner:
         models = list(map(outcome.models.__getitem__, events.tolist()))
         self._count_answers(models, predicted)
         if self._trace:
-            self._trace.answered += records.numbers["offset"].tolist()
+            self._trace.answered += (offsets := records.numbers["offset"].tolist())
+            for name, said in outcome.users.items():
+                rows = (
+                    {c: p for c, p in zip(outcome.classes, row, strict=True) if p > 0} for row in said[events].tolist()
+                )
+                self._trace.users.setdefault(name, {}).update(zip(offsets, rows, strict=True))
         predictions = Predictions(
             arrivals.ids,
             arrivals.sources,
@@ -158,6 +167,18 @@ class BatchRunner:
                 trace.truths.append(Truth(record.offset, mark.text, at, previous and previous.text))
         cache.note_learning(slots)
         counters["drift_flags_total",] += outcome.drifted
+
+
+class _AllFeatures(dict[int, Features]):
+    """By event, the labels' features, and each record's when it is asked for."""
+
+    def __init__(self, of_labels: dict[int, Features], arrivals: Arrivals, record_events: NDArray[np.int64]) -> None:
+        super().__init__(of_labels)
+        self._arrivals, self._record_events = arrivals, record_events
+
+    def __missing__(self, event: int) -> Features:
+        self[event] = features = self._arrivals.features(int(self._record_events.searchsorted(event)))
+        return features
 
 
 def _by_event(served: bytes | int, record_events: NDArray[np.int64]) -> bytes | int:

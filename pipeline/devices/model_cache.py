@@ -7,13 +7,16 @@ from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TypeVar
 
-from ...errors import CorruptError, NewerVersionError, quoted
+from ...errors import CollstreamError, CorruptError, NewerVersionError, quoted
 from ...learning.fleet.snapshots import FleetSnapshot, PeerModel, SharedModels
 from ...learning.models import registry
 from ...learning.models.registry import FLEET_KEY, MAX_USER_MODELS, USER_PREFIX
 from ...serializers.models import load_model
+from ...serializers.user_models import USER_MODEL, load_user_model
 from ..alarms.budget import BUDGET_PREFIX, FleetSpending
 from ..stages.protocol import MAX_ROW_BYTES, Counters, Gauge
+from ..user_models.base import UserModel
+from ..user_models.in_onnx import OnnxModel
 
 MAX_PEER_KEYS = 4096
 _PEER_PREFIX, _LABELS_BEFORE_WARNING = "peer/", 20
@@ -52,7 +55,10 @@ class ModelCache:
         if len(value or b"") > MAX_ROW_BYTES:
             return self._skip(name, "oversized", f"it is over {MAX_ROW_BYTES:,} bytes")
         try:
-            model = None if value is None else load_model(value)
+            if kind == "user" and value and value.startswith(USER_MODEL.tag):
+                model = OnnxModel(name, load_user_model(value))
+            else:
+                model = None if value is None else load_model(value)
         except (CorruptError, NewerVersionError) as error:
             return self._skip(name, "corrupt" if isinstance(error, CorruptError) else "newer", str(error))
         if kind == FLEET_KEY and isinstance(model, FleetSnapshot | None):
@@ -66,6 +72,12 @@ class ModelCache:
         self._received_seconds = self._received_seconds | {kind: time.monotonic()}
         self._counters["models_received_total", kind] += 1
         return self._warn_of_one_class(model) if isinstance(model, FleetSnapshot) else None
+
+    def use(self, model: UserModel) -> None:
+        """Take a user's model that is already open."""
+        if self._kind(model.name) is None:
+            raise CollstreamError(f"a pool takes up to {MAX_USER_MODELS} models of yours")
+        self.shared = replace(self.shared, trained=_with(self.shared.trained, model.name, model))
 
     def _receive_spending(self, key: str, value: bytes | None) -> None:
         try:
@@ -103,6 +115,9 @@ class ModelCache:
             ("memory_bytes", "models"),
             sum(m.nbytes for m in (shared.fleet, *shared.trained.values(), *shared.peers.values()) if m),
         )
+        for name, model in shared.trained.items():
+            if isinstance(model, UserModel):
+                yield ("user_model_answering", name), model.answering
         for kind, seconds in self._received_seconds.items():
             yield ("model_age_seconds", kind), time.monotonic() - seconds
 

@@ -13,7 +13,7 @@ from collstream.topics.connection import Connection
 from collstream.topics.deployment import Deployment
 
 PASSWORD, KEY_PASSWORD = "s3cret-of-the-user", "s3cret-of-the-key"
-COMMANDS = ("worker", "feed", "inspect", "doctor", "reset", "demo", "serve", "settings", "snapshot")
+COMMANDS = ("worker", "feed", "inspect", "doctor", "reset", "demo", "serve", "settings", "models", "snapshot")
 SCRAMS = ("SCRAM-SHA-256", "SCRAM-SHA-512")
 _LISTENERS = {"SASL": "SASL_SSL", "CLEAR": "SASL_PLAINTEXT", "MUTUAL": "SSL", "MISNAMED": "SASL_SSL"}
 
