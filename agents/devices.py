@@ -1,6 +1,7 @@
 """The devices agent: answers records, joins their labels, and learns."""
 
 import asyncio
+import time
 from pathlib import Path
 from typing import cast
 
@@ -18,7 +19,7 @@ from ..runtime.tasks import PartitionTasks
 from .pacing import Pacer
 from .settings import LiveOptions
 
-_REVIEW_SECONDS = 2
+_REVIEW_SECONDS, _MAX_REVIEW_SHARE = 2, 0.005  # Reviews of wide records take longer, and so come less often.
 
 
 def devices_app(
@@ -42,10 +43,12 @@ def devices_app(
     app.scheduler = Pacer(context, tasks, model_cache, models)
 
     async def review_input() -> None:
+        seconds = 0.0
         while True:
-            await asyncio.sleep(_REVIEW_SECONDS)
-            stages = [task.stage for task in tasks.held.values()]
+            await asyncio.sleep(max(_REVIEW_SECONDS, seconds / _MAX_REVIEW_SHARE))
+            began, stages = time.thread_time(), [task.stage for task in tasks.held.values()]
             health.review([stage.profiler for stage in stages if isinstance(stage, DevicesStage)], model_cache.shared)
+            seconds = time.thread_time() - began
 
     context.tasks.spawn(review_input())
 

@@ -10,7 +10,18 @@ import pytest
 from collstream.errors import CorruptError, NewerVersionError
 from collstream.learning.features.columns import encode
 from collstream.pipeline.join.keys import content_digests, name_hashes, with_digests
-from collstream.serializers import activity, alarms, labels, packets, progress, queries, settings, waiting
+from collstream.serializers import (
+    activity,
+    alarms,
+    labels,
+    packets,
+    profiles,
+    progress,
+    queries,
+    settings,
+    user_models,
+    waiting,
+)
 from collstream.serializers.frames import Format
 from collstream.serializers.migrations.waiting import _read_label, read_old_segment
 
@@ -28,7 +39,24 @@ def dump_mark(mark):
     return marks.dump()
 
 
+def dump_profile(found):
+    made = profiles.new_profiles()
+    made.devices[3], made.keys[3, 9], made.features[3, 9], names = found
+    return profiles.dump_profiles(made, names)
+
+
+def load_profile(data):
+    (devices, keys, features), names = profiles.load_profiles(data)
+    return devices[3].tolist(), keys[3, 9], features[3, 9].tolist(), names
+
+
 FORMATS = {
+    "profiles": ((list(range(5)), 77, list(range(-1, 12)), ["风扇"]), dump_profile, load_profile),
+    "user-model": (
+        user_models.OnnxFile(b"\1\2", ["heat"], ["ok", "worn"]),
+        user_models.dump_user_model,
+        user_models.load_user_model,
+    ),
     "packet": (
         packets.Packet(SOURCE, 9, 5, [1, 4], [6, 7], ["pump", "风扇"], [b"{}\n", None], [None, b""]),
         packets.dump_packet,

@@ -3,6 +3,7 @@
 import psutil
 
 from collstream.topics.admin import Admin
+from support.exports import hot_is_fault
 from support.kafka import wait_for
 from support.serving import Server
 
@@ -26,7 +27,7 @@ def every_command(site, user=lambda _: {}):
     assert "own:linear" in run("inspect", "d") and "heat" in run("doctor")
     assert (len(site.read("predictions")), len(site.read("dead-letters"))) == (102, 1)
     run("settings", "set", "thresholds=a=0.5")
-    run("models", "list")
+    run("models", "add", "mine", hot_is_fault(site.folder / "m.onnx"), "--features=heat,load", "--classes=a,b")
     server = Server(site, **user("serve"))
     server.post("/v1/records", {"device": "d", "features": {}})
     assert (server.get("/v1/devices/d")["records"], server.get("/v1/alarms")["total"]) == (103, 0)
