@@ -1,6 +1,6 @@
 """Whether labelling the records that the console asks for beats labelling as many at random.
 
-python benchmarks/worth_labelling.py FOLDER... [--seeds 3]
+python benchmarks/worth_labelling.py FOLDER... [--seeds 3] [--rivals]
 
 Each table in the folders is a fleet. Some of its labels come by themselves, at random. After each round of records,
 someone labels as many more of that round's, as a queue has chosen them.
@@ -45,9 +45,11 @@ def at_the_boundary(shares: dict[str, float], counts: Counter[str], _: float) ->
 
 QUEUES: dict[str, Queue] = {
     "random": lambda _shares, _counts, draw: draw,
+    "the console's: drawn in proportion to doubt": lambda shares, _, draw: rank(shares.values(), draw),
+}
+RIVALS: dict[str, Queue] = {
     "least sure": lambda shares, _counts, _draw: margin([*shares.values()]),
     "nearest the balanced boundary": at_the_boundary,
-    "the console's: drawn in proportion to doubt": lambda shares, _, draw: rank(shares.values(), draw),
 }
 
 
@@ -109,12 +111,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--rivals", action="store_true", help="also try two queues that the console does not use")
     args, results = parser.parse_args(), []
+    queues = QUEUES | RIVALS if args.rivals else QUEUES
     seeds = range(FIRST_UNTUNED_SEED, FIRST_UNTUNED_SEED + args.seeds)
     for name, rows, times_ms in fleets(args.folders):
-        runs = [[score(rows, run(rows, times_ms, q, seed)) for seed in seeds] for q in QUEUES.values()]
+        runs = [[score(rows, run(rows, times_ms, q, seed)) for seed in seeds] for q in queues.values()]
         results.append(means := np.mean(runs, axis=1))
-        show(name, ("queue", *FIGURES), ((queue, *row) for queue, row in zip(QUEUES, means.tolist(), strict=True)))
+        show(name, ("queue", *FIGURES), ((queue, *row) for queue, row in zip(queues, means.tolist(), strict=True)))
     figures = np.array(results)  # [fleet, queue, figure]
     wins = ((figures - figures[:, :1]) * (1, 1, -1, -1, 0) > 0).sum(axis=0)
     table = [
@@ -123,7 +127,7 @@ def main() -> None:
             *(f"{figures[:, at, n].mean():.1f}" + f" ({wins[at, n]})" * (at > 0) for n in range(4)),
             "{1:.2f} ({0:.2f} to {2:.2f})".format(*np.quantile(figures[:, at, 4], (0, 0.5, 1))),
         ]
-        for at, queue in enumerate(QUEUES)
+        for at, queue in enumerate(queues)
     ]
     show(f"Means over {len(figures)} fleets, with the number on which a queue beats random", ("queue", *FIGURES), table)
 

@@ -1,7 +1,7 @@
 """The waiting records that are worth labelling: a sample of the newest, drawn in proportion to the models' doubt.
 
 Always taking the least sure lowers balanced accuracy, since the labels then crowd at one boundary. A weighted draw
-keeps them spread; `benchmarks/worth_labelling.py` compares the two.
+keeps them spread; `benchmarks/worth_labelling.py --rivals` compares the two.
 """
 
 import contextlib
