@@ -61,8 +61,10 @@ def test_it_keeps_its_data_and_the_demo_stays_apart(local):
         assert second.returncode == 1 and "another `collstream up`" in second.stderr
 
     with up(local, "--demo", stop=signal.SIGTERM) as says:
-        together, alone = says(r"\d\d,\d{3} answers; .* balanced accuracy ([\d.]+)% \(alone ([\d.]+)%").groups()
-        assert min(float(together), float(alone)) > 40  # Both sides answer; how well depends on the pace.
+        # The first labels come late, so both sides start below chance. How well they do later depends on the pace.
+        says(r"\d\d,\d{3} answers; .* balanced accuracy [5-9]\d\.\d% \(alone [4-9]\d\.\d%")
+        console_port = int(says(r"The console is at http://127.0.0.1:(\d+)/")[1])
+        assert call(console_port, "GET", "/v1/status").body["name"] == "collstream-demo"
         assert local.counts() == {"mine": (1, 1)}  # Saved on the way out, since no checkpoint was due.
         assert "pump-007" in local.run("inspect", "--name", "collstream-demo").stdout
 

@@ -1,4 +1,5 @@
 import json
+import time
 import urllib.parse
 from concurrent.futures import ThreadPoolExecutor
 
@@ -116,6 +117,7 @@ def test_it_takes_records_before_any_worker_has_run_and_outlives_a_reset(site):
         assert server.get("/v1/devices/pump")["records"] == 2
         stop_cleanly(worker)
         assert site.run("reset", "--yes", data_dir=site.folder).returncode == 0
+        time.sleep(3)  # A query that is sent before it has looked at the topics again waits out its whole timeout.
         wait_for("it to notice", lambda: "has run" in server.call("GET", "/v1/status").body["error"])
 
 
