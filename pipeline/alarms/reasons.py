@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from ...errors import RefusedError
-from ...learning.features.columns import encode
+from ...learning.features.columns import encode, hash_records
 from ...learning.features.hashing import WORD, Features, as_category, entries, name_hash
 from ...learning.fleet.served import split_served
 from ...learning.history.baseline import FAR_SPREADS, MIN_RECORDS, Baseline, find_baseline
@@ -55,7 +55,8 @@ class Reasons:
         derived, fields = split_served(subject.served)[0], _fields(subject.features)
         baseline = find_baseline(derived, record.row, self._model.histories.block(subject.slot))
         texts = self._usual_texts(subject, [name for name, values in fields.items() if _text(values)])
-        usual = UsualRecord(baseline, encode([{name: _as_sent(text) for name, (text, _) in texts.items()}]))
+        # Texts from several records may together pass a limit, and are then left out.
+        usual = UsualRecord(baseline, hash_records([{name: _as_sent(text) for name, (text, _) in texts.items()}])[0])
         names, reasons = {name_hash(name): name for name in fields}, list[Reason]()
         for cause in find_causes(self._model, record, usual, columns):
             if (field := names.get(cause.name)) is None:

@@ -111,6 +111,13 @@ def test_text_is_held_against_the_devices_own_and_is_cut_short(heat):
     assert all(len(reason.text) < 300 for reason in answer.reasons)
 
 
+def test_usual_texts_that_together_pass_the_limit_on_words_stop_nothing(heat):
+    long = " ".join(f"w{n}" for n in range(4000))
+    fields = "abc"
+    heat.predict_many(("wordy", motor(70, **{f: long for f in fields if f != gap})) for gap in fields * 2)
+    assert heat.explain_one("wordy", motor(96, a="x", b="y", c="z")).reasons[0].feature == "motor.heat"
+
+
 def test_one_cause_is_found_among_thousands_of_fields(heat):
     assert heat.explain_one("d2", motor(96, **{f"w{n}": n for n in range(3000)})).reasons[0].feature == "motor.heat"
 
