@@ -98,7 +98,7 @@ def _read_current(kafka: Kafka, owners: list[_Owner]) -> Snapshot:
     copy(kafka, 0, {"models": scratch.table(snapshots.MODELS)}, committed=False)
     for partition in range(deployment.partitions):
         copy(kafka, partition, {_OPEN_ALARMS: scratch.table(_OPEN_ALARMS)}, committed=False)
-    return Snapshot(Header(deployment.partitions, settings, None, admin.cluster_id), scratch)
+    return Snapshot(Header(deployment.partitions, settings, None, admin.cluster_id or ""), scratch)
 
 
 def _count_parts(kafka: Kafka, new: Snapshot, owners: list[_Owner], max_message_bytes: dict[str, int]) -> None:

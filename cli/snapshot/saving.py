@@ -39,7 +39,7 @@ def save(connection: Connection, deployment: Deployment, path: Path, show: Calla
     variables = stored.variables or shared_variables(*Options.from_environment(os.environ).groups, deployment)
     settings = {**variables, **stored.changes}
     partitions = kafka.topics[deployment.topic("devices-state")].partitions
-    header = Header(partitions, settings, None, admin.cluster_id, deployment.name, now_ms())
+    header = Header(partitions, settings, None, admin.cluster_id or "", deployment.name, now_ms())
     with snapshots.replacing(path) as file:
         snapshots.write_snapshot(file, header, _Cut(kafka, partitions).rows(show))
 

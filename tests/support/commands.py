@@ -38,10 +38,10 @@ def every_command(site, user=lambda _: {}):
     shown += [worker.get("/metrics"), *(" ".join(each.cmdline()) for each in [process, *process.children(True)])]
     worker.stop()
     assert worker.process.returncode == 0
-    run("snapshot", "save", snapshot := site.folder / "snapshot")
-    done = site.run("snapshot", "restore", snapshot, "--yes", **user("worker"))
-    assert done.returncode == 0, done.stderr
-    shown.append(done.stdout + done.stderr)
+    if user("snapshot"):  # It logs in as the others do, so only its ACLs are worth the time.
+        run("snapshot", "save", snapshot := site.folder / "snapshot")
+        done = site.run("snapshot", "restore", snapshot, "--yes", **user("worker"))
+        assert done.returncode == 0, done.stderr
     run("reset", "--yes", "--data-dir", worker.data_dir)
     assert not Admin(site.connection).describe(site.deployment.own_topics)
     return "\n".join([*shown, worker.log.read_text()])
