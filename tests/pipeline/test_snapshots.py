@@ -8,6 +8,7 @@ from collections import Counter
 import orjson
 import pytest
 
+from collstream import Fleet
 from collstream.errors import CorruptError, NewerVersionError
 from collstream.pipeline.backtest.driver import Driver
 from collstream.pipeline.backtest.storage import Scratch
@@ -20,11 +21,14 @@ from collstream.pipeline.snapshots.restoring import restored
 from collstream.pipeline.snapshots.snapshot import Snapshot
 from collstream.pipeline.stages.devices import DevicesStage
 from collstream.pipeline.stages.iusds import IusdsStage
+from collstream.pipeline.stages.protocol import Output
 from collstream.pipeline.stages.router import Router
 from collstream.serializers.activity import load_activity
 from collstream.serializers.devices import with_history_of
 from collstream.serializers.snapshots import Header, read_snapshot, waiting_table, write_snapshot
+from collstream.serializers.user_models import OnnxFile, dump_user_model
 from support.alarms import still_open
+from support.exports import hot_is_fault
 from support.release import FOLDER, accuracy, open_deployment, probe
 from support.stages import RECORDS, START, label, record, span
 
@@ -254,6 +258,17 @@ def test_alarms_stay_true():
     assert set(moved.restore(saved).open) == {b"a", b"b"}
     heat(moved, 0.1, "a", "b")
     assert not moved.open
+
+
+def test_a_users_model_moves_and_opens_in_a_notebook(tmp_path):
+    old, onnx = Plant(3), hot_is_fault(tmp_path / "m.onnx").read_bytes()
+    model = dump_user_model(OnnxFile(onnx, ["heat", "load"], ["ok", "fault"]))
+    old.deliver([Output("models", [b"user:mine"], [model])])
+    old.send(record(0, heat=0.1, load=0.5))
+    (new := Plant(2, old.log).restore(old.save())).send(record(1, heat=0.95, load=0.5))
+    assert [(answer["label"], answer["model"]) for answer in new.answers] == [("fault", "user:mine")]
+    (tmp_path / "snapshot").write_bytes(new.save())
+    assert Fleet.load(tmp_path / "snapshot").predict_one("pump", {"heat": 0.95, "load": 0.5}) == "fault"
 
 
 def test_what_the_first_release_stored_moves_to_another_count():
