@@ -25,7 +25,7 @@ from collstream.topics.admin import Admin
 from support.audit import Audit
 from support.kafka import Site, environment, wait_for
 from support.pumps import activities, ask, labelled, learned, pump_rows, write_table
-from support.workers import metric, restart, stop_cleanly
+from support.workers import restart, stop_cleanly
 
 SETTINGS = {"pool": "own,fleet:linear,fleet:forest", "checkpoint_seconds": 0.2, "alarm_on": "fault"}
 KINDS = "devices-state", "devices-waiting", "iusds-state", "trainer-state", "models", "open-alarms"
@@ -85,7 +85,9 @@ def plant(broker, tmp_path_factory):
 def test_a_copy_with_other_partitions_and_settings_resumes_on_the_same_topics(plant, tmp_path):
     plant.send([(f"p{n}", {"id": f"a{n}", "features": {"heat": 0.1}}) for n in range(20)], "readings")
     plant.send(readings("hot", 0.99), "readings")
-    wait_for("an alarm", lambda: b"hot" in open_alarms(plant) and metric(plant.workers[0], "lag_messages") == 0)
+    sent = len(plant.read("records")) + 50
+    wait_for("a checkpoint", lambda: sum(activity.records for activity in activities(plant).values()) == sent)
+    assert b"hot" in open_alarms(plant)
     run(plant, "snapshot", "save", path := plant.folder / "good")
     counts = {device: activity[:2] for device, activity in activities(plant).items()}
     plant.send([(f"p{n}", {"id": f"b{n}", "features": {"heat": 0.1}}) for n in range(20)], "readings")
