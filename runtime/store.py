@@ -42,7 +42,7 @@ def _options() -> rocksdict.Options:
 @functools.cache
 def _unlogged() -> rocksdict.WriteOptions:
     """The changelog is the write-ahead log. After a crash, what had not been flushed is read from there again."""
-    options = rocksdict.WriteOptions()
+    options: Any = rocksdict.WriteOptions()  # Its stubs declare the property as a method.
     options.disable_wal = True
     return options
 
