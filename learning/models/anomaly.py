@@ -11,7 +11,7 @@ import numpy as np
 
 from ..compiled.arrays import Floats
 from ..features.hashing import HashedBatch
-from ..history.derived import SIGNAL_PARTS, DerivedBatch
+from ..history.derived import SIGNAL_BYTES, SIGNAL_PARTS, DerivedBatch
 from ..iusds.weighted_sample import TrainingSet
 
 _RIDGE, _STEPS, _MAX_COMMON_TO_RARE = 0.04, 60, 4.0
@@ -30,14 +30,20 @@ class AnomalyModel:
         return self.weights.nbytes + self.biases.nbytes
 
     def predict(self, _rows: HashedBatch, _inputs: object, derived: DerivedBatch, /) -> Floats:
-        """[record, class]. It says nothing of a record with no history of numbers."""
+        """[record, class]. It says nothing of a record with no history of numbers, nor if it has no weights."""
         signals, present = derived.signals()
+        present &= self.weights.any()
         return (_odds(self.weights.T @ signals.T + self.biases[:, None]) * present).T
 
 
 def _odds(logits: Floats) -> Floats:
     """Of [class, record], against the likeliest class."""
     return np.exp(logits - logits.max(axis=0))
+
+
+def silent_anomaly(classes: list[str]) -> AnomalyModel:
+    """A model with nothing to say, to take the place of one that was published."""
+    return AnomalyModel(classes, np.zeros((SIGNAL_BYTES, len(classes)), np.float32), np.zeros(len(classes), np.float32))
 
 
 def train_anomaly(data: TrainingSet) -> AnomalyModel | None:

@@ -8,7 +8,8 @@ from ...errors import CorruptError
 from ...learning.iusds.chunker import MANY_RETRACTIONS
 from ...learning.iusds.training_set import HISTORY_ROWS, Piece, extended, join
 from ...learning.iusds.weighted_sample import SAMPLE_ROWS, training_set
-from ...learning.models.anomaly import train_anomaly
+from ...learning.models.anomaly import silent_anomaly, train_anomaly
+from ...learning.models.autocorrelation import are_independent
 from ...learning.models.boosting.library import load_lightgbm
 from ...learning.models.boosting.training import train_boosted
 from ...learning.models.forest import train
@@ -126,9 +127,11 @@ def _train(options: LearningOptions, balanced: list[Piece], sample: list[Piece],
         whole = join(balanced)
         models["forest"] = dump_forest(train(whole.rows, whole.labels, whole.stands_for, seed, held_out=whole.held_out))
     if sample and (data := training_set(sample, options.history)):
+        independent = are_independent(data)
         if (uses("fleet:boost") or uses("fleet:extra")) and (lightgbm := load_lightgbm()):
-            models |= {key: dump_boosted(model) for key, model in train_boosted(lightgbm, data, seed).items()}
-        if uses("fleet:anomaly") and (anomaly := train_anomaly(data)):
+            boosted = train_boosted(lightgbm, data, seed, independent)
+            models |= {key: dump_boosted(model) for key, model in boosted.items()}
+        if uses("fleet:anomaly") and (anomaly := silent_anomaly(data.classes) if independent else train_anomaly(data)):
             models["anomaly"] = dump_anomaly(anomaly)
     return models
 

@@ -8,6 +8,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from collstream import Fleet
 from collstream.errors import CorruptError
 from collstream.learning.features.columns import encode
 from collstream.learning.history.derived import DerivedBatch
@@ -15,6 +16,7 @@ from collstream.learning.history.store import HistoryStore
 from collstream.learning.iusds.chunker import Chunk, ChunkRow
 from collstream.learning.iusds.weighted_sample import MAX_MODELLED_CLASSES, sample_weights, training_set
 from collstream.learning.models.anomaly import train_anomaly
+from collstream.learning.models.autocorrelation import are_independent
 from collstream.learning.models.boosting import library, training
 from collstream.learning.models.boosting.columns import MAX_OWN_NUMBERS, Columns
 from collstream.learning.models.boosting.importance import by_field, importances
@@ -166,3 +168,30 @@ def test_without_lightgbm_there_is_one_clear_warning(monkeypatch, caplog):
     monkeypatch.setitem(sys.modules, "lightgbm", None)
     assert library.load_lightgbm.__wrapped__() is None
     assert "No boosted trees" in caplog.text and "libgomp1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("heat", "independent"),
+    [
+        (lambda rng, number: rng.gauss(70, 2), True),
+        (lambda rng, number: rng.choice([0.1, 0.3]), True),
+        (lambda rng, number: rng.gauss(70 + number // 50 % 2 * 3, 2), False),
+        (lambda rng, number: rng.gauss(0, 1 + number // 50 % 2 * 3), False),
+    ],
+    ids=["noise", "two values", "a level that lasts", "a spread that lasts"],
+)
+def test_readings_are_independent_only_if_neither_level_nor_spread_lasts(heat, independent):
+    rng = random.Random(0)
+    records = [{"heat": heat(rng, number), "load": rng.random(), "size": 3} for number in range(1000)]
+    labels = rng.choices(["ok", "worn"], k=1000)
+    assert are_independent(data_of(records, labels)) == independent
+    assert not are_independent(data_of(records[:100], labels[:100]))
+
+
+def test_history_does_not_hide_a_device_that_is_faulty_from_its_first_record():
+    rng, fleet = random.Random(0), Fleet(partitions=1)
+    for number in range(1500):
+        label, heat = ("worn", 95) if rng.random() < 0.15 else ("ok", 70)
+        fleet.learn_one(number % 6, {"heat": rng.gauss(heat, 5), "load": rng.random()}, label)
+    answers = [fleet.predict_proba_one("new", {"heat": rng.gauss(100, 1), "load": 0.5}) for _ in range(20)]
+    assert min(answer["worn"] for answer in answers) > 0.9

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...compiled.arrays import Doubles, Keys
 from ...features.hashing import CATEGORY, NUMBER
-from ...history.derived import CHANGE, MAX_TRACKED_NUMBERS, DerivedBatch, numbers_in
+from ...history.derived import CHANGE, GAP, HOUR, MAX_TRACKED_NUMBERS, DerivedBatch, numbers_in
 from ...iusds.weighted_sample import TrainingSet
 from ..forest.columns import MAX_NUMBERS, commonest, is_clock, most_telling
 from .columns import (
@@ -45,10 +45,17 @@ _EXTRA = {"extra_trees": True, "learning_rate": 0.15, "num_leaves": 24, "max_bin
 _BOOST = {"learning_rate": 0.1, "num_leaves": 12, "max_bin": 255, "lambda_l2": 2}
 
 
-def train_boosted(lightgbm: ModuleType, data: TrainingSet, seed: int) -> dict[str, BoostedTrees]:
-    """The two models by key, or none if the records have no number or category to split on."""
+def train_boosted(
+    lightgbm: ModuleType, data: TrainingSet, seed: int, independent: bool = False
+) -> dict[str, BoostedTrees]:
+    """The two models by key, or none if the records have no number or category to split on.
+
+    Where a device's readings are `independent` of each other, all that they keep of its history is the timing.
+    """
     derived = DerivedBatch.of(data.derived)
     keys, fields = _choose_columns(data)
+    if independent:
+        keys = keys[np.isin(split_keys(keys)[0], (OWN, FIRST_OF_RECORD + GAP, FIRST_OF_RECORD + HOUR))]
     matrix = np.nan_to_num(Columns(keys).gather(data.rows, derived)[:, :-1], copy=False, nan=MISSING)
     varies = (matrix != matrix[0]).any(axis=0)
     keys, matrix = keys[varies], matrix[:, varies]
