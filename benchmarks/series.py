@@ -13,12 +13,16 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from fleets import ABLATIONS, LABEL_RATES, read_fleet
+from fleets import ABLATIONS, LABEL_RATES, MODELS, read_fleet
 from papers_tables import show
 from series_runs import Series, average_precision, chances, timed_labels
 
-SERIES_ABLATIONS = {"history": {"history": False}} | {
-    part: ABLATIONS[part] for part in ("fleet:boost", "fleet:extra", "fleet:anomaly", "fleet:forest")
+from collstream.learning.models.registry import BOOSTED_MODELS
+
+SERIES_ABLATIONS = {
+    "history": {"history": False},
+    "boosted trees": {"pool": tuple(model for model in (*MODELS, "peer") if model not in BOOSTED_MODELS)},
+    "fleet:anomaly": ABLATIONS["fleet:anomaly"],
 }
 
 
