@@ -44,13 +44,15 @@ class BoostedTrees:
         """[record, class]. Trees that were trained with history say nothing of a record that has none."""
         probabilities = np.zeros((rows.size, len(self.classes)), np.float32)
         _predict(self.columns.gather(rows, derived), self.trees, self.trees.roots.copy(), probabilities)
-        if self.columns.needs_history:
+        if not len(self.columns.keys):
+            probabilities[:] = 0
+        elif self.columns.needs_history:
             probabilities[derived.starts < 0] = 0
         return probabilities
 
 
 def constant_trees(classes: list[str]) -> BoostedTrees:
-    """A model of one leaf, to which every class is as likely."""
+    """A model of one leaf, which has nothing to say."""
     first = np.zeros(1, np.uint16)
     trees = Trees(first, np.zeros(1, np.uint8), first, np.array([LEAF_THRESHOLD]), first, np.zeros(1, np.float32))
     return BoostedTrees(classes, Columns(np.zeros(0, np.int64)), trees, np.zeros(0, np.float32), [])

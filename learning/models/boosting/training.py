@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ...compiled.arrays import Doubles, Keys
+from ...compiled.arrays import Doubles, Flags, Keys
 from ...features.hashing import CATEGORY, NUMBER
 from ...history.derived import CHANGE, GAP, HOUR, MAX_TRACKED_NUMBERS, DerivedBatch, numbers_in
 from ...iusds.weighted_sample import TrainingSet
@@ -28,9 +28,10 @@ from .columns import (
     column_keys,
     split_keys,
 )
-from .model import DEPTH, LEAF_THRESHOLD, MAX_LEAF_VALUE, BoostedTrees, Trees
+from .model import DEPTH, LEAF_THRESHOLD, MAX_LEAF_VALUE, BoostedTrees, Trees, constant_trees
 
 _ROUNDS, _MULTICLASS_TREES, _NAMING_ROWS = 50, 160, 64
+_PATIENCE_ROUNDS, _FEW_ROWS, _MIN_SKILL = 10, 400, 0.05  # Skill is the share of the prior's log loss that is saved.
 _MAX_CHOSEN, _MIN_GAIN_SHARE = 10, 0.15  # Of the greatest gain.
 _SETTINGS = {
     "max_depth": DEPTH,
@@ -62,12 +63,13 @@ def train_boosted(
     sources = split_keys(keys)[0]
     if not (sources == OWN).any():
         return {}
-    extra = _fit(lightgbm, matrix, data, _EXTRA | {"feature_fraction": 0.4, "seed": seed})
+    extra = _fit(lightgbm, matrix, data, _EXTRA | {"feature_fraction": 0.4, "seed": seed}, independent)
     chosen = (sources == OWN) | (sources == FIRST_DERIVED + CHANGE)
-    gains = extra.feature_importance("gain")
-    best = np.argsort(-gains * ~chosen, kind="stable")[:_MAX_CHOSEN]
-    chosen[best[gains[best] >= _MIN_GAIN_SHARE * gains.max()]] = True
-    boost = _fit(lightgbm, matrix[:, chosen], data, _BOOST | {"feature_fraction": 0.5, "seed": seed})
+    if extra:
+        gains = extra.feature_importance("gain")
+        best = np.argsort(-gains * ~chosen, kind="stable")[:_MAX_CHOSEN]
+        chosen[best[gains[best] >= _MIN_GAIN_SHARE * gains.max()]] = True
+    boost = _fit(lightgbm, matrix[:, chosen], data, _BOOST | {"feature_fraction": 0.5, "seed": seed}, independent)
     return {
         "extra": _flattened(extra, keys, data.classes, fields),
         "boost": _flattened(boost, keys[chosen], data.classes, fields),
@@ -106,18 +108,38 @@ def _choose_columns(data: TrainingSet) -> tuple[Keys, dict[int, str]]:
     return np.unique(np.concatenate(keys)), {token: data.fields.get(name, "") for token, name in name_of.items()}
 
 
-def _fit(lightgbm: ModuleType, matrix: Doubles, data: TrainingSet, settings: Mapping[str, Any]) -> Any:
+def _fit(
+    lightgbm: ModuleType, matrix: Doubles, data: TrainingSet, settings: Mapping[str, Any], independent: bool
+) -> Any:
+    """Held-out rows choose the number of rounds, where rows are independent or few. None if they show no skill.
+
+    Elsewhere the rows of one incident give each other away, so the trial would cost time and never stop early.
+    """
     classes, rounds = len(data.classes), _ROUNDS
     settings = {**_SETTINGS, **settings, "objective": "binary", "min_data_in_leaf": min(max(len(matrix) // 50, 2), 10)}
     if classes > 2:  # Each round has a tree for each class, so there are fewer rounds, with longer steps.
         rounds = min(_ROUNDS, _MULTICLASS_TREES // classes)
         rate = settings["learning_rate"] * (_ROUNDS / rounds) ** 0.75
         settings |= {"objective": "multiclass", "num_class": classes, "learning_rate": rate}
-    return lightgbm.train(settings, lightgbm.Dataset(matrix, data.labels, weight=data.weights), rounds)
+
+    def dataset(rows: Flags | slice) -> Any:
+        return lightgbm.Dataset(matrix[rows], data.labels[rows], weight=data.weights[rows])
+
+    if independent or len(matrix) < _FEW_ROWS:
+        held_out, stop = np.arange(len(matrix)) % 4 == 0, lightgbm.early_stopping(_PATIENCE_ROUNDS, verbose=False)
+        trial = lightgbm.train(settings, dataset(~held_out), rounds, [dataset(held_out)], callbacks=[stop])
+        (loss,), prior = trial.best_score["valid_0"].values(), np.bincount(data.labels, data.weights)
+        prior_loss = np.average(-np.log(prior / prior.sum())[data.labels[held_out]], weights=data.weights[held_out])
+        if loss > (1 - _MIN_SKILL) * prior_loss:
+            return None
+        rounds = trial.best_iteration or rounds
+    return lightgbm.train(settings, dataset(slice(None)), rounds)
 
 
 def _flattened(booster: Any, keys: Keys, classes: list[str], fields: Mapping[int, str]) -> BoostedTrees:
     """LightGBM's trees as flat arrays, with only the columns that they use."""
+    if booster is None:
+        return constant_trees(classes)
     nodes = [tree["tree_structure"] for tree in booster.dump_model()["tree_info"]]
     roots, table = np.arange(len(nodes)), []
     for place, node in enumerate(nodes):  # Children join the end of the list, side by side.
