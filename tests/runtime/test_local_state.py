@@ -70,6 +70,9 @@ def test_damage_that_is_met_in_mid_batch_is_rebuilt(ledger, stopped):
     ledger.settle()
     stop_cleanly(stopped)
     path = database_of(stopped, "devices-waiting")
+    database = open_database(path)
+    database.compact_range(None, None)  # Leaves one file, and none that a compaction had only begun.
+    database.close()
     with max(path.glob("*.sst"), key=lambda file: file.stat().st_size).open("r+b") as file:
         file.seek(500_000)
         file.write(b"rot")
