@@ -20,6 +20,8 @@ from .pacing import Pacer
 from .settings import LiveOptions
 
 _REVIEW_SECONDS, _MAX_REVIEW_SHARE = 2, 0.005  # Reviews of wide records take longer, and so come less often.
+# So many batches share two threads. Under a backlog they hold up the event loop for under a second.
+_GROUP_BATCHES = 8
 
 
 def devices_app(
@@ -55,25 +57,22 @@ def devices_app(
     def devices_stage(batch: MessageBatch) -> DevicesStage | None:
         return cast(DevicesStage | None, tasks.held[batch.input.tp].stage)
 
-    def send(outputs: list[Output], partition: int) -> None:
-        """Devices are placed as Java places keys, so in a topic of the same width these answers share a partition.
-
-        Naming it halves the cost of sending them.
-        """
+    def send(batch: MessageBatch, outputs: list[Output]) -> None:
+        # Devices are placed as Java places keys. So in a topic of the same width all of these answers share a
+        # partition, and naming it halves the cost of sending them.
         alike = context.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
         context.producer.send(
-            output._replace(partition=partition) if alike and output.topic == "predictions" else output
+            output._replace(partition=batch.input.tp.partition) if alike and output.topic == "predictions" else output
             for output in outputs
         )
+        if (stage := devices_stage(batch)) and stage.alarms.has_news:
+            tasks.held[batch.input.tp].hurry_soon()  # Alarms leave only with a checkpoint.
 
     @app.agent(app.source)
     async def answer(stream: StreamT[Slice]) -> None:
-        async for pair in app.groups(stream, 2):
-            for stage in filter(None, map(devices_stage, pair)):
+        async for group in app.groups(stream, _GROUP_BATCHES):
+            for stage in filter(None, map(devices_stage, group)):
                 stage.use(live.options)  # The router's heartbeats bring a batch every second.
-            for batch, outputs in zip(pair, tasks.process_pair(pair), strict=True):
-                send(outputs, batch.input.tp.partition)
-                if (stage := devices_stage(batch)) and stage.alarms.has_news:
-                    tasks.held[batch.input.tp].hurry_soon()  # Alarms leave only with a checkpoint.
+            tasks.process_all(group, send)
 
     return app

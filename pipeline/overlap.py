@@ -5,37 +5,40 @@ The threads take turns by a lock, so stages need not be thread-safe. One gives u
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
-T = TypeVar("T")
+Item, Result = TypeVar("Item"), TypeVar("Result")
 _turn, _thread = threading.Lock(), threading.local()
 _second = ThreadPoolExecutor(1, "overlap")
 
 
-def run_overlapped(first: Callable[[], T], second: Callable[[], T]) -> list[T]:
-    """The results of both jobs. The calling thread runs the first, and does not return before the second has ended."""
-    other = _second.submit(_in_turn, second)
+def map_overlapped(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """As `map`, on the calling thread and one more. It neither returns nor raises before both have ended."""
+    remaining, results = iter(enumerate(items)), dict[int, Result]()
+
+    def work() -> None:
+        with _turn:
+            _thread.has_turn = True
+            try:
+                for place, item in remaining:
+                    results[place] = function(item)
+            finally:
+                _thread.has_turn = False
+
+    other = _second.submit(work)
     try:
-        result = _in_turn(first)
+        work()
     finally:
         other.exception()
-    return [result, other.result()]
-
-
-def _in_turn(job: Callable[[], T]) -> T:
-    with _turn:
-        _thread.has_turn = True
-        try:
-            return job()
-        finally:
-            _thread.has_turn = False
+    other.result()
+    return [results[place] for place in range(len(items))]
 
 
 @contextlib.contextmanager
 def out_of_turn() -> Iterator[None]:
-    """Let the other job run meanwhile, if there is one. The block must change nothing that partitions share."""
+    """Let the other thread run meanwhile, if there is one. The block must change nothing that partitions share."""
     if not getattr(_thread, "has_turn", False):
         yield
         return

@@ -2,12 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterator, Sequence
 
 from faust.types import TP
 
-from ..pipeline.overlap import run_overlapped
+from ..pipeline.overlap import map_overlapped
 from ..pipeline.stages.protocol import Gauge, Output
 from .app import App
 from .folder import remove_if_unused
@@ -36,11 +35,19 @@ class PartitionTasks:
         share_bytes = min(MAX_UNSAVED_BYTES // len(self.held), MAX_UNSAVED_PARTITION_BYTES)
         return self.held[batch.input.tp].process(list(filter(None, batch.values())), share_bytes)
 
-    def process_pair(self, batches: Sequence[MessageBatch]) -> list[list[Output]]:
-        """The outputs of each of one or two batches. The event loop stands still meanwhile, as it does for one."""
-        if len(batches) == 2 and min(sum(map(len, batch.messages)) for batch in batches) >= _MIN_OVERLAPPED_BYTES:
-            return run_overlapped(partial(self.process, batches[0]), partial(self.process, batches[1]))
-        return list(map(self.process, batches))
+    def process_all(
+        self, batches: Sequence[MessageBatch], deliver: Callable[[MessageBatch, list[Output]], None]
+    ) -> None:
+        """Hand each batch's outputs to `deliver`. The event loop stands still meanwhile, as it does for one."""
+
+        def handle(batch: MessageBatch) -> None:
+            deliver(batch, self.process(batch))
+
+        large = []
+        for batch in batches:
+            large.append(batch) if sum(map(len, batch.messages)) >= _MIN_OVERLAPPED_BYTES else handle(batch)
+        if large:
+            map_overlapped(handle, large)
 
     async def checkpoint(self) -> None:
         await asyncio.gather(*(task.checkpoint() for task in self.held.values()))

@@ -77,7 +77,7 @@ class Worker:
 def _tune_interpreter() -> None:
     collect_rarely()
     # The event loop gives up the interpreter's lock at every system call, and waits this long to have it back.
-    sys.setswitchinterval(0.0005)
+    sys.setswitchinterval(0.0002)
     files, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     wanted = 10_240 if most_files == resource.RLIM_INFINITY else most_files
     resource.setrlimit(resource.RLIMIT_NOFILE, (max(files, wanted), most_files))

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from collstream.pipeline.overlap import out_of_turn, run_overlapped
+from collstream.pipeline.overlap import map_overlapped, out_of_turn
 
 
 def test_jobs_meet_out_of_turn_and_nowhere_else():
@@ -18,21 +18,23 @@ def test_jobs_meet_out_of_turn_and_nowhere_else():
                 meeting.wait(60)
         return name
 
-    assert run_overlapped(lambda: job("a"), lambda: job("b")) == ["a", "b"]
+    assert map_overlapped(job, "ab") == ["a", "b"]
     assert set(most) == {1}
 
 
 @pytest.mark.parametrize("failing", [0, 1])
 def test_a_failure_is_raised_once_the_other_job_has_ended(failing):
-    ended = []
+    meeting, ended = threading.Barrier(2), []
 
-    def fail():
+    def job(number):
         with out_of_turn():
-            raise ValueError("broken")
+            meeting.wait(60)
+            if number == failing:
+                raise ValueError("broken")
+            threading.Event().wait(0.05)
+        ended.append(number)
 
-    jobs = [lambda: ended.append(threading.Event().wait(0.05))]
-    jobs.insert(failing, fail)
     with pytest.raises(ValueError, match="broken"):
-        run_overlapped(*jobs)
-    assert ended
-    assert run_overlapped(int, str) == [0, ""]
+        map_overlapped(job, [0, 1])
+    assert ended == [1 - failing]
+    assert map_overlapped(str, [1, 2, 3]) == ["1", "2", "3"]
