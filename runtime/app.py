@@ -21,6 +21,8 @@ from .scheduler import Scheduler
 from .store import RocksTable
 from .transport import Consumer, Transport
 
+# An agent keeps the event loop for this long, so that the next one finds enough for a large batch.
+_TURN_SECONDS = 0.05
 _LAST_COMMIT_SECONDS, _LEAVE_SECONDS = 3, 2
 
 
@@ -98,13 +100,16 @@ class App(faust.App):
     async def groups(self, stream: StreamT[Slice], size: int) -> AsyncIterator[list[MessageBatch]]:
         """The same, with up to so many batches at a time. They are all of different partitions."""
         async for batches in stream:
+            yield_at = time.monotonic() + _TURN_SECONDS
             for start in range(0, len(batches), size):
                 if group := [batch for batch in batches[start : start + size] if self._is_wanted(batch.input)]:
                     self._deferred = False
                     yield group
                     for batch in () if self._deferred else group:
                         batch.input.remove(batch.messages)
-                    await asyncio.sleep(0)
+                    if time.monotonic() > yield_at:
+                        await asyncio.sleep(0)
+                        yield_at = time.monotonic() + _TURN_SECONDS
             cast(Consumer, self.consumer).handled.set()
 
     def _is_wanted(self, input: Input) -> bool:
