@@ -123,8 +123,8 @@ def test_a_rule_in_a_tail_is_learned():
     amounts = [rng.expovariate(1 / 40) for _ in range(12_000)]
     labels = ["fraud" if amount > 240 or rng.random() < 0.005 else "ok" for amount in amounts]
     fleet.teach(Row(f"card-{rng.randrange(100)}", {"amount": x}, y) for x, y in zip(amounts, labels, strict=True))
-    answers = fleet.ask(Row(f"card-{at}", {"amount": amount}, "") for at, amount in enumerate([150, 280, 400, 1e6]))
-    assert [answer["probabilities"]["fraud"] > 0.5 for answer in answers] == [False, True, True, True]
+    answers = fleet.ask(Row(f"card-{at}", {"amount": x}, "") for at, x in enumerate([150, 260, 280, 400, 1e6]))
+    assert [answer["probabilities"]["fraud"] > 0.5 for answer in answers] == [False, True, True, True, True]
 
 
 def test_a_record_can_be_predicted_again_with_fields_put_back_and_nothing_changes():

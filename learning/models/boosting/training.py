@@ -111,9 +111,10 @@ def _choose_columns(data: TrainingSet) -> tuple[Keys, dict[int, str]]:
 def _fit(
     lightgbm: ModuleType, matrix: Doubles, data: TrainingSet, settings: Mapping[str, Any], independent: bool
 ) -> Any:
-    """Held-out rows choose the number of rounds, where rows are independent or few. None if they show no skill.
+    """A booster, or None if held-out rows show that it has no skill.
 
-    Elsewhere the rows of one incident give each other away, so the trial would cost time and never stop early.
+    That is tried where rows are independent or few. Elsewhere the rows of one incident give each other away. The trial
+    does not choose the rounds, since it would stop before a rule in a tail is sure.
     """
     classes, rounds = len(data.classes), _ROUNDS
     settings = {**_SETTINGS, **settings, "objective": "binary", "min_data_in_leaf": min(max(len(matrix) // 50, 2), 10)}
@@ -132,7 +133,6 @@ def _fit(
         prior_loss = np.average(-np.log(prior / prior.sum())[data.labels[held_out]], weights=data.weights[held_out])
         if loss > (1 - _MIN_SKILL) * prior_loss:
             return None
-        rounds = trial.best_iteration or rounds
     return lightgbm.train(settings, dataset(slice(None)), rounds)
 
 
