@@ -22,7 +22,7 @@ from .matching import Found
 from .spans import Spans
 
 # Every key of the table starts with one of these.
-PREFIXES = _RECORDS, _EARLY, _AHEAD, _DEFERRED, _MARKS, _SPANS, _STATE = b"R", b"E", b"A", b"D", b"M", b"S", b"J"
+_RECORDS, _EARLY, _AHEAD, _DEFERRED, _MARKS, _SPANS, _STATE = b"R", b"E", b"A", b"D", b"M", b"S", b"J"
 # A label that is further ahead of another source than this is from a backlog, and waits for that source to catch up.
 _AHEAD_MS = 60_000
 
