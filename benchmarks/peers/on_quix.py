@@ -1,25 +1,24 @@
 """River on Quix Streams, with its default state store and guarantees.
 
-Arguments: `stored` or `in-memory`, brokers, name, data folder. Trees in memory are quicker, and a restart loses them.
+Arguments: `stored` or `in-memory`, brokers, name, data folder. Either way the trees stay in memory. `stored` also
+writes one whenever it learns, so that a restart loses nothing.
 """
 
 import pickle  # River has no other way to store a model, and these bytes are this process's own.
 import sys
-from collections import defaultdict
 from typing import Any
 
 import quixstreams
 from trees import answer, new_tree
 
 mode, brokers, name, folder = sys.argv[1:]
-in_memory: dict[bytes, Any] = defaultdict(new_tree)
+trees: dict[bytes, Any] = {}
 
 
 def on_message(body: dict[str, Any], key: bytes, _time: int, _headers: Any, state: Any) -> list[dict[str, Any]]:
-    if mode == "stored":
-        tree = pickle.loads(stored) if (stored := state.get_bytes("tree")) else new_tree()
-    else:
-        tree = in_memory[key]
+    if key not in trees:
+        trees[key] = pickle.loads(stored) if (stored := state.get_bytes("tree")) else new_tree()
+    tree = trees[key]
     slot = str(body["id"])
     if "label" not in body:
         state.set(slot, body["features"])
