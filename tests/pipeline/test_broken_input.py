@@ -123,7 +123,7 @@ def test_only_what_the_models_rely_on_counts(monkeypatch):
     monkeypatch.undo()
     assert Reliance(SharedModels()).of("heat") == 0
     driver = Driver(partitions=1, lag_records=300)
-    driver.send(sample_messages(1500))
+    driver.send(sample_messages(8000))  # With few faults, trees gain a little from any noise.
     shared = driver._model_cache.shared
     assert Reliance(shared).of("heat") > 0.3 and Reliance(shared).of("note") > 0
     assert Reliance(shared).of("mode") == Reliance(shared).of("unheard of") == 0
