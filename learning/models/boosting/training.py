@@ -51,7 +51,8 @@ def train_boosted(
 ) -> dict[str, BoostedTrees]:
     """The two models by key, or none if the records have no number or category to split on.
 
-    Where a device's readings are `independent` of each other, all that they keep of its history is the timing.
+    Where a device's readings are `independent` of each other, all that they keep of its history is the timing. The
+    randomised trees then have no weak features to weigh, and say nothing.
     """
     derived = DerivedBatch.of(data.derived)
     keys, fields = _choose_columns(data)
@@ -63,8 +64,8 @@ def train_boosted(
     sources = split_keys(keys)[0]
     if not (sources == OWN).any():
         return {}
-    extra = _fit(lightgbm, matrix, data, _EXTRA | {"feature_fraction": 0.4, "seed": seed}, independent)
-    chosen = (sources == OWN) | (sources == FIRST_DERIVED + CHANGE)
+    extra = None if independent else _fit(lightgbm, matrix, data, _EXTRA | {"feature_fraction": 0.4, "seed": seed})
+    chosen = independent | (sources == OWN) | (sources == FIRST_DERIVED + CHANGE)
     if extra:
         gains = extra.feature_importance("gain")
         best = np.argsort(-gains * ~chosen, kind="stable")[:_MAX_CHOSEN]
@@ -109,7 +110,7 @@ def _choose_columns(data: TrainingSet) -> tuple[Keys, dict[int, str]]:
 
 
 def _fit(
-    lightgbm: ModuleType, matrix: Doubles, data: TrainingSet, settings: Mapping[str, Any], independent: bool
+    lightgbm: ModuleType, matrix: Doubles, data: TrainingSet, settings: Mapping[str, Any], independent: bool = False
 ) -> Any:
     """A booster, or None if held-out rows show that it has no skill.
 
