@@ -15,13 +15,14 @@ from ..compiled.arrays import Doubles, Floats, Indices
 from ..features.batches import select_entries
 from ..features.hashing import WORD, Features, HashedBatch, entries, name_hash
 from ..fleet.label_log import NOT_LEARNED
+from ..history.derived import numbers_in
 from ..labels import scrambled
 from .training_set import Piece, join
 
 SAMPLE_ROWS, MAX_MODELLED_CLASSES, MAX_ROW_WEIGHT, MAX_NAMED_FIELDS = 8000, 16, 1e4, 1024
 # A class keeps about this many times the rarer classes' share of the labels. A young fleet keeps all.
 _TIMES_RARE, _YOUNG_LABELS, _MIN_RARE_LABELS = 4.0, 300, 5
-_CHANCE_IF_RIGHT, _HALF_LIFE_SHARE = 0.3, 0.5
+_CHANCE_IF_RIGHT, _HALF_LIFE_SHARE, _NAMING_ROWS = 0.3, 0.5, 64
 
 
 def sample_weights(class_counts: Floats, labels: Indices, misses: Floats, serials: Sequence[int]) -> Doubles:
@@ -59,6 +60,11 @@ class TrainingSet(NamedTuple):
     labels: NDArray[np.int32]
     weights: Doubles
     fields: Mapping[int, str]  # The names behind `rows.names`.
+
+    def tracked_names(self) -> set[int]:
+        """The hashes of the numbers that have a history, in a few rows that are evenly spread."""
+        some = filter(None, self.derived[:: 1 + self.rows.size // _NAMING_ROWS])
+        return {name for each in some for name in numbers_in(each)["name"].tolist()}
 
 
 def training_set(pieces: Sequence[Piece], history: bool) -> TrainingSet | None:

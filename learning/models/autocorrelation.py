@@ -7,11 +7,11 @@ two is the cause, and one that took the copy would miss a device that is faulty 
 import numpy as np
 
 from ..compiled.arrays import Doubles
-from ..history.derived import AGE, CHANGE, MAX_TRACKED_NUMBERS, DerivedBatch, numbers_in
+from ..history.derived import AGE, CHANGE, MAX_TRACKED_NUMBERS, DerivedBatch
 from ..iusds.weighted_sample import TrainingSet
 from .boosting.columns import FIRST_DERIVED, FIRST_OF_RECORD, MISSING, OWN, Columns, column_keys
 
-_MIN_PAIRS, _STANDARD_ERRORS, _NAMING_ROWS = 200, 4.0, 64
+_MIN_PAIRS, _STANDARD_ERRORS = 200, 4.0
 
 
 def are_independent(data: TrainingSet) -> bool:
@@ -19,8 +19,7 @@ def are_independent(data: TrainingSet) -> bool:
 
     Devices are pooled, so those that differ in level or spread count as autocorrelated too.
     """
-    some = filter(None, data.derived[:: 1 + data.rows.size // _NAMING_ROWS])
-    names = np.unique([name for each in some for name in numbers_in(each)["name"].tolist()])
+    names = np.array(sorted(data.tracked_names()), np.int64)
     if not 0 < len(names) <= 2 * MAX_TRACKED_NUMBERS:
         return False
     keys = column_keys(OWN, names), column_keys(FIRST_DERIVED + CHANGE, names), column_keys(FIRST_OF_RECORD + AGE, 0)

@@ -13,7 +13,7 @@ import numpy as np
 
 from ...compiled.arrays import Doubles, Flags, Keys
 from ...features.hashing import CATEGORY, NUMBER
-from ...history.derived import CHANGE, GAP, HOUR, MAX_TRACKED_NUMBERS, DerivedBatch, numbers_in
+from ...history.derived import CHANGE, GAP, HOUR, MAX_TRACKED_NUMBERS, DerivedBatch
 from ...iusds.weighted_sample import TrainingSet
 from ..forest.columns import MAX_NUMBERS, commonest, is_clock, most_telling
 from .columns import (
@@ -30,7 +30,7 @@ from .columns import (
 )
 from .model import DEPTH, LEAF_THRESHOLD, MAX_LEAF_VALUE, BoostedTrees, Trees, constant_trees
 
-_ROUNDS, _MULTICLASS_TREES, _NAMING_ROWS = 50, 160, 64
+_ROUNDS, _MULTICLASS_TREES = 50, 160
 _PATIENCE_ROUNDS, _FEW_ROWS, _MIN_SKILL = 10, 400, 0.05  # Skill is the share of the prior's log loss that is saved.
 _MAX_CHOSEN, _MIN_GAIN_SHARE = 10, 0.15  # Of the greatest gain.
 _SETTINGS = {
@@ -98,8 +98,7 @@ def _choose_columns(data: TrainingSet) -> tuple[Keys, dict[int, str]]:
     )
     keys = [column_keys(OWN, np.array(numbers, np.int64)), column_keys(OWN, categories)]
     if any(data.derived):
-        some = data.derived[:: 1 + rows.size // _NAMING_ROWS]
-        tracked = {name for each in some for name in numbers_in(each)["name"].tolist()}
+        tracked = data.tracked_names()
         names = np.array([name for name in numbers if name in tracked][:MAX_TRACKED_NUMBERS], np.int64)
         keys.append(column_keys(np.arange(FIRST_DERIVED, FIRST_OF_RECORD)[:, None], names))
         keys.append(column_keys(np.arange(FIRST_OF_RECORD, SOURCES), 0))
