@@ -6,7 +6,9 @@
 import contextlib
 import functools
 import logging
+import threading
 import time
+import weakref
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, TypeVar
@@ -73,6 +75,7 @@ class Admin:
     def __init__(self, connection: Connection) -> None:
         self._trouble = Trouble(connection)
         self.client = AdminClient(connection.confluent(), error_cb=self._trouble)
+        weakref.finalize(self, _close, self.client).atexit = False  # A thread may be using it still.
         found = self.client.describe_cluster(request_timeout=TIMEOUT_SECONDS)
         give_up = time.monotonic() + 2  # Long enough for each broker named to be tried.
         while not self._answered(found):
@@ -206,6 +209,19 @@ class Admin:
         entries = self.result("read the broker's configs", future, *harmless) or {}
         meant = entries.get("offsets.topic.replication.factor")
         return min(_SAFE_REPLICATION, max(len(self.broker_ids), int(meant.value) if meant and meant.value else 1))
+
+
+def _close(client: AdminClient) -> None:
+    """Close a client, on a thread that is not its own.
+
+    The garbage collector may run inside one of the client's callbacks, and librdkafka aborts the process if a client is
+    destroyed there.
+    """
+    close = functools.partial(client.__exit__, None, None, None)
+    if threading.get_ident() == threading.main_thread().ident:
+        close()
+    else:
+        threading.Thread(target=close, daemon=False).start()
 
 
 def ensure_topics(connection: Connection, deployment: Deployment) -> Cluster:

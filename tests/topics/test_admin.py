@@ -1,4 +1,6 @@
 import os
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
@@ -102,3 +104,23 @@ def test_topics_get_three_copies_even_while_a_broker_is_down(tmp_path):
         topics = admin.client.list_topics(timeout=30).topics
         assert {len(part.replicas) for name in cluster.topics for part in topics[name].partitions.values()} == {3}
         assert {configs["min.insync.replicas"] for configs in cluster.configs.values()} == {"2"}
+
+
+COLLECTED_IN_A_CALLBACK = """
+import gc, sys, threading
+from collstream.topics.admin import Admin
+from collstream.topics.connection import Connection
+
+gc.disable()
+admin, collected = Admin(Connection(brokers=sys.argv[1])), threading.Event()
+[slow] = admin.client.describe_consumer_groups(["absent"]).values()
+slow.add_done_callback(lambda _: (gc.collect(), collected.set()))
+admin.cycle = admin
+del admin
+assert collected.wait(60)
+"""
+
+
+def test_an_admin_may_be_collected_on_its_clients_own_thread(broker):
+    done = subprocess.run([sys.executable, "-P", "-c", COLLECTED_IN_A_CALLBACK, broker.address], capture_output=True)
+    assert (done.returncode, done.stderr) == (0, b"")
