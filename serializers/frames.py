@@ -2,7 +2,6 @@
 
 import math
 import struct
-import zlib
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +9,7 @@ import cramjam
 import numpy as np
 import orjson
 from numpy.typing import DTypeLike, NDArray
+from zlib_ng.zlib_ng import crc32
 
 from ..errors import CorruptError, MissingMigrationError, NewerVersionError
 
@@ -67,7 +67,7 @@ class Format:
 
     def seal(self, payload: bytes) -> bytes:
         stored = bytes(_zstd.compress(payload, level=1)) if self.compressed else payload
-        return _ENVELOPE.pack(self.tag, self.version, len(payload), zlib.crc32(stored)) + stored
+        return _ENVELOPE.pack(self.tag, self.version, len(payload), crc32(stored)) + stored
 
     def version_of(self, data: bytes) -> int:
         """The version that sealed these bytes, which is this one or an earlier one."""
@@ -79,7 +79,7 @@ class Format:
         if version < self.version:
             raise MissingMigrationError(f"{self.name} has version {version}, and is not declared as a RevisedFormat")
         payload = data[_ENVELOPE.size :]
-        if zlib.crc32(payload) != checksum or size > self.most_bytes:
+        if crc32(payload) != checksum or size > self.most_bytes:
             raise CorruptError(f"{self.name} is corrupt: its checksum or size is wrong")
         if self.compressed:
             opened = bytearray(size)
