@@ -33,8 +33,12 @@ class TaskState:
 
 
 async def checkpoint(state: TaskState, cursor: Cursor, producer: OutputProducer, thread: Executor) -> bool:
-    """Commit the state, which must be as of `cursor`. Returns False if there was nothing new to commit."""
-    run, began_ms = asyncio.get_running_loop().run_in_executor, now_ms()
+    """Commit the state, which must be as of `cursor`. Returns False if there was nothing new to commit.
+
+    Only the wait for Kafka is left to `thread`. Queueing and storing rows need the interpreter's lock, and another
+    thread would take it from the event loop for each row.
+    """
+    began_ms = now_ms()
 
     # 1. State and cursor become bytes with no await between, so that they agree. Then the stage works on.
     outputs = state.stage.publish(began_ms)
@@ -50,10 +54,11 @@ async def checkpoint(state: TaskState, cursor: Cursor, producer: OutputProducer,
     await producer.acknowledged()
 
     # 3. The rows, the cursor and what the next agent reads are committed together or not at all.
-    offsets = await run(thread, state.committer.commit, rows, outputs, state.number)
+    state.committer.begin(rows, outputs, state.number)
+    offsets = await asyncio.get_running_loop().run_in_executor(thread, state.committer.commit)
 
     # 4. The local copy comes last, so that it is never ahead of Kafka.
     for table in state.tables:
-        await run(thread, table.store, offsets[table.database.changelog] + 1, began_ms)
+        table.store(offsets[table.database.changelog] + 1, began_ms)
     state.cursor, state.committed_ms = cursor, began_ms
     return True

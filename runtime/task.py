@@ -159,7 +159,8 @@ class PartitionTask:
 
         progress()
         committer = Committer(context, self._app.conf.id, partition)
-        claims = committer.commit({database.changelog: {CLAIM_KEY: b""} for database in self._databases})
+        committer.begin({database.changelog: {CLAIM_KEY: b""} for database in self._databases})
+        claims = committer.commit()
         tables = [restore(context, database, claims[database.changelog], progress) for database in self._databases]
         row = tables[0].get(CURSOR_KEY)
         cursor, number = (load_cursor(row), load_checkpoint(row)) if row else (None, 0)

@@ -46,6 +46,7 @@ class Committer:
         """Fences every earlier owner of the partition, and ends any transaction that one left open."""
         self._deployment, self._partition, self._id = context.deployment, partition, f"{group}-{partition}"
         self._max_message_bytes = context.cluster.max_message_bytes
+        self._offsets: dict[str, int] = {}
         config = {
             "transactional.id": self._id,
             "transaction.timeout.ms": 1000 * TRANSACTION_SECONDS,
@@ -56,9 +57,9 @@ class Committer:
         with self._failing():
             self._producer.init_transactions(TRANSACTION_SECONDS)
 
-    def commit(self, rows: Mapping[str, Rows], outputs: Sequence[Output] = (), number: int = 0) -> dict[str, int]:
-        """Commit rows, by changelog, and outputs as one. Returns the offset of each changelog's last row."""
-        offsets: dict[str, int] = {}
+    def begin(self, rows: Mapping[str, Rows], outputs: Sequence[Output] = (), number: int = 0) -> None:
+        """Open a transaction of rows, by changelog, and outputs. This only queues them, and never waits."""
+        self._offsets = offsets = {}
 
         def note(error: KafkaError | None, message: Message) -> None:
             if not error:  # An error fails the commit.
@@ -76,11 +77,12 @@ class Committer:
                     sender = {_SENDER_HEADER: f"{self._partition} {number}"}
                     headers = [own | sender for own in headers or [{}] * len(values)]
                 produce(self._producer, topic, keys, values, headers, partition)
-            self._end()
-        return offsets
 
-    def _end(self) -> None:
-        self._producer.commit_transaction(TRANSACTION_SECONDS)
+    def commit(self) -> dict[str, int]:
+        """Wait until Kafka has committed it. Returns the offset of each changelog's last row."""
+        with self._failing():
+            self._producer.commit_transaction(TRANSACTION_SECONDS)
+        return self._offsets
 
     @contextlib.contextmanager
     def _failing(self) -> Iterator[None]:

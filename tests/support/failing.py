@@ -19,7 +19,7 @@ STEPS = ("save", "acknowledge", "send", "commit", "store", "stamp")
 def sabotage(step, state, producer, fail):
     """The attribute to replace, and what with, so that `fail` is called in the middle of this step."""
     committer, database = state.committer, state.tables[-1].database
-    save, end, write = state.stage.save, committer._end, database.write
+    save, commit, write = state.stage.save, committer.commit, database.write
 
     def write_half(rows):
         rows = list(rows)
@@ -32,8 +32,8 @@ def sabotage(step, state, producer, fail):
     return {
         "save": (state.stage, "save", lambda: (save(), fail())),
         "acknowledge": (producer, "acknowledged", fail),
-        "send": (committer, "_end", lambda: (committer._producer.flush(), fail())),  # In the log, uncommitted.
-        "commit": (committer, "_end", lambda: (end(), fail())),  # Committed, though the worker never hears so.
+        "send": (committer, "commit", lambda: (committer._producer.flush(), fail())),  # In the log, uncommitted.
+        "commit": (committer, "commit", lambda: (commit(), fail())),  # Committed, though the worker never hears so.
         "store": (database, "write", write_half),
         "stamp": (database, "write", write_all_but_the_stamp),
     }[step]
