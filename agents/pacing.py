@@ -79,7 +79,7 @@ class Pacer:
             counts = self._in_step(backlog, slice_bytes, len(inputs))
         else:
             counts = _in_proportion(backlog)
-        return batches + [MessageBatch(input, input.messages[:count]) for input, count in counts.items() if count]
+        return batches + [MessageBatch(input, count) for input, count in counts.items() if count]
 
     def _in_step(self, backlog: Sequence[Input], slice_bytes: float, ready: int) -> dict[Input, int]:
         """A young deployment's partitions go through a backlog together, in the order in which it was routed."""

@@ -10,31 +10,31 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 Item = TypeVar("Item")
-Result = TypeVar("Result")
 _turn, _thread = threading.Lock(), threading.local()
 _second = ThreadPoolExecutor(1, "overlap")
 
 
-def map_overlapped(function: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-    """As `map`, on the calling thread and one more. It neither returns nor raises before both have ended."""
-    remaining, results = iter(enumerate(items)), dict[int, Result]()
+def run_overlapped(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+    """Call it on each item, on this thread and one more. This neither returns nor raises before both have ended."""
+    remaining = iter(items)
 
     def work() -> None:
         with _turn:
             _thread.has_turn = True
             try:
-                for place, item in remaining:
-                    results[place] = function(item)
+                for item in remaining:
+                    function(item)
             finally:
                 _thread.has_turn = False
 
+    if len(items) < 2:
+        return work()
     other = _second.submit(work)
     try:
         work()
     finally:
         other.exception()
-    other.result()
-    return [results[place] for place in range(len(items))]
+    return other.result()
 
 
 @contextlib.contextmanager

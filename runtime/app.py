@@ -106,7 +106,7 @@ class App(faust.App):
                     self._deferred = False
                     yield group
                     for batch in () if self._deferred else group:
-                        batch.input.remove(batch.messages)
+                        batch.input.remove(batch.size)
                     if time.monotonic() > yield_at:
                         await asyncio.sleep(0)
                         yield_at = time.monotonic() + _TURN_SECONDS

@@ -12,6 +12,35 @@ from faust.types import TP
 _MESSAGE_OVERHEAD_BYTES = 200
 
 
+@dataclass(slots=True)
+class Fetched:
+    """Messages as columns. Each is read out of the client's object at once, while that is in the processor's cache."""
+
+    offsets: list[Any] = field(default_factory=list)
+    times_ms: list[int] = field(default_factory=list)
+    keys: list[bytes | None] = field(default_factory=list)
+    values: list[bytes | None] = field(default_factory=list)
+    headers: list[Any] = field(default_factory=list)  # For each message, a list of (name, value), or None.
+
+    def __len__(self) -> int:
+        return len(self.offsets)
+
+    def extend(self, messages: list[Message]) -> None:
+        self.offsets += map(Message.offset, messages)
+        self.times_ms += map(itemgetter(1), map(Message.timestamp, messages))
+        self.keys += map(Message.key, messages)
+        self.values += map(Message.value, messages)
+        self.headers += map(Message.headers, messages)
+
+    def drop_first(self, count: int) -> None:
+        for column in self.offsets, self.times_ms, self.keys, self.values, self.headers:
+            del column[:count]
+
+    def size_bytes(self, part: slice) -> int:
+        keys, values = self.keys[part], self.values[part]
+        return sum(map(len, filter(None, keys + values))) + _MESSAGE_OVERHEAD_BYTES * len(keys)
+
+
 @dataclass(eq=False)
 class Input:
     """One partition: the messages that have been fetched from it, and how far the agent has come."""
@@ -26,7 +55,7 @@ class Input:
     caught_up_ms: int | None = None  # All that the partition held at this time has been handled.
     held_until: float = 0.0  # The agent wants nothing from it before this time, by `time.monotonic`.
     behind: bool = False  # The agent has work to go on with, so it is given batches even if they are empty.
-    messages: list[Message] = field(default_factory=list)  # Fetched, and not yet handled.
+    messages: Fetched = field(default_factory=Fetched)  # Not yet handled.
     size_bytes: int = 0  # Of those.
     _ends: deque[tuple[int, int]] = field(default_factory=lambda: deque(maxlen=60))
 
@@ -44,9 +73,9 @@ class Input:
         return self.known_end is None or self.known_end > self.fetched + 1
 
     def add(self, messages: list[Message]) -> None:
-        self.messages += messages
-        self.size_bytes += _size_bytes(messages)
-        self.fetched = (messages[-1].offset() or 0) + 1
+        self.messages.extend(messages)
+        self.size_bytes += self.messages.size_bytes(slice(-len(messages), None))
+        self.fetched = self.messages.offsets[-1] + 1
 
     def skip_to(self, offset: int) -> None:
         """Pass offsets that hold no message, such as those of aborted transactions and of markers."""
@@ -58,13 +87,13 @@ class Input:
         count = len(self.messages)
         return count if self.size_bytes <= size_bytes else max(1, count * size_bytes // self.size_bytes)
 
-    def remove(self, handled: list[Message]) -> None:
+    def remove(self, count: int) -> None:
         """Move the cursor past its first messages."""
-        del self.messages[: len(handled)]
-        if self.messages:
-            self.size_bytes -= _size_bytes(handled)
+        if count < len(self.messages):
+            self.size_bytes -= self.messages.size_bytes(slice(count))
         else:
             self.size_bytes, self.emptied_at = 0, time.monotonic()
+        self.messages.drop_first(count)
         self._advance()
 
     def note_end(self, end: int, asked_ms: int) -> None:
@@ -73,38 +102,32 @@ class Input:
         self._advance()
 
     def _advance(self) -> None:
-        self.cursor = (self.messages[0].offset() or 0) if self.messages else self.fetched
+        self.cursor = self.messages.offsets[0] if self.messages else self.fetched
         while self._ends and self._ends[0][0] <= self.cursor:
             self.caught_up_ms = self._ends.popleft()[1]
 
 
 class MessageBatch(NamedTuple):
-    """An input's next committed messages. Each column is made when it is asked for, by a loop that runs in C."""
+    """An input's next committed messages, until they are removed from it."""
 
     input: Input
-    messages: list[Message]
+    size: int
 
-    def offsets(self) -> list[Any]:
-        return list(map(Message.offset, self.messages))
+    def offsets(self) -> list[int]:
+        return self.input.messages.offsets[: self.size]
 
     def times_ms(self) -> list[int]:
-        return list(map(itemgetter(1), map(Message.timestamp, self.messages)))
+        return self.input.messages.times_ms[: self.size]
 
     def keys(self) -> list[bytes | None]:
-        return list(map(Message.key, self.messages))
+        return self.input.messages.keys[: self.size]
 
     def values(self) -> list[bytes | None]:
-        return list(map(Message.value, self.messages))
+        return self.input.messages.values[: self.size]
 
     def headers(self) -> list[Any]:
-        """For each message, a list of (name, value), or None."""
-        return list(map(Message.headers, self.messages))
+        return self.input.messages.headers[: self.size]
 
 
 # What an agent handles next, with a batch for each of some inputs. It is one Faust event, since each costs 100 µs.
 Slice = list[MessageBatch]
-
-
-def _size_bytes(messages: list[Message]) -> int:
-    keys_bytes = sum(map(len, filter(None, map(Message.key, messages))))
-    return sum(map(len, messages)) + keys_bytes + _MESSAGE_OVERHEAD_BYTES * len(messages)

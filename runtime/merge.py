@@ -6,7 +6,6 @@ import weakref
 from collections.abc import Sequence
 
 import numpy as np
-from confluent_kafka import Message
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
@@ -49,7 +48,7 @@ class TimeOrder:
             if earliest := self._merge.earliest(backlog, size):
                 counts |= earliest
                 self._reached_ms = {input: time_ms for input in backlog if (time_ms := _next_time_ms(input))}
-        return [MessageBatch(input, input.messages[:count]) for input, count in counts.items() if count]
+        return [MessageBatch(input, count) for input, count in counts.items() if count]
 
     def pop_reached_ms(self) -> dict[Input, int]:
         """Once for each merged slice: the times that the inputs had reached, those that it took nothing from too."""
@@ -84,10 +83,10 @@ class Merge:
     def _ordered_times(self, input: Input) -> Times:
         """A time for each fetched message that is no later than any after it, so a wild one blocks nothing."""
         times, end = self._times.get(input, (np.empty(0, np.int64), 0))
-        known = bisect.bisect_left(input.messages, end, key=Message.offset)  # pyright: ignore
+        known = bisect.bisect_left(input.messages.offsets, end)
         times = times[len(times) - known :]
         if known < len(input.messages):
-            fresh = _without_outliers(MessageBatch(input, input.messages[known:]).times_ms())
+            fresh = _without_outliers(input.messages.times_ms[known:])
             times = np.minimum.accumulate(np.concatenate([times, fresh])[::-1])[::-1].copy()
         self._times[input] = times, input.fetched
         return times
@@ -95,7 +94,7 @@ class Merge:
 
 def _next_time_ms(input: Input) -> int:
     """The earliest time among its next few messages, or 0 if too few have been fetched to tell."""
-    times_ms = MessageBatch(input, input.messages[:_MEDIAN_MESSAGES]).times_ms()
+    times_ms = input.messages.times_ms[:_MEDIAN_MESSAGES]
     if not times_ms or (len(times_ms) < _MEDIAN_MESSAGES and input.has_unfetched):
         return 0
     return max(0, min(*times_ms, now_ms()))

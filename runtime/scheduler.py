@@ -21,4 +21,4 @@ class RoundRobin:
 
     def next_slice(self, inputs: Sequence[Input]) -> Slice:
         ready = (input for input in inputs if input.messages or input.behind)
-        return [MessageBatch(input, input.messages[: input.count_within(self.batch_bytes)]) for input in ready]
+        return [MessageBatch(input, input.count_within(self.batch_bytes)) for input in ready]

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from faust.types import TP
 
-from ..pipeline.overlap import map_overlapped
+from ..pipeline.overlap import run_overlapped
 from ..pipeline.stages.protocol import Gauge, Output
 from .app import App
 from .folder import remove_if_unused
@@ -45,9 +45,9 @@ class PartitionTasks:
 
         large = []
         for batch in batches:
-            large.append(batch) if sum(map(len, batch.messages)) >= _MIN_OVERLAPPED_BYTES else handle(batch)
-        if large:
-            map_overlapped(handle, large)
+            is_large = batch.input.messages.size_bytes(slice(batch.size)) >= _MIN_OVERLAPPED_BYTES
+            large.append(batch) if is_large else handle(batch)
+        run_overlapped(handle, large)
 
     async def checkpoint(self) -> None:
         await asyncio.gather(*(task.checkpoint() for task in self.held.values()))

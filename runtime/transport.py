@@ -41,7 +41,7 @@ class Consumer(faust.transport.base.Consumer):
             batches = []
             if not app.context.producer.full:
                 batches = app.scheduler.next_slice([input for input in inputs if not input.held])
-                if not any(batch.messages for batch in batches):
+                if not any(batch.size for batch in batches):
                     app.fetcher.pause_full()
             if batches:
                 wait_seconds = 0.0

@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from collstream.pipeline.overlap import map_overlapped, out_of_turn
+from collstream.pipeline.overlap import out_of_turn, run_overlapped
 
 
 def test_jobs_meet_out_of_turn_and_nowhere_else():
@@ -16,10 +16,9 @@ def test_jobs_meet_out_of_turn_and_nowhere_else():
             running.remove(name)
             with out_of_turn():
                 meeting.wait(60)
-        return name
 
-    assert map_overlapped(job, "ab") == ["a", "b"]
-    assert set(most) == {1}
+    run_overlapped(job, "ab")
+    assert most == [1] * 40
 
 
 @pytest.mark.parametrize("failing", [0, 1])
@@ -35,6 +34,7 @@ def test_a_failure_is_raised_once_the_other_job_has_ended(failing):
         ended.append(number)
 
     with pytest.raises(ValueError, match="broken"):
-        map_overlapped(job, [0, 1])
+        run_overlapped(job, [0, 1])
     assert ended == [1 - failing]
-    assert map_overlapped(str, [1, 2, 3]) == ["1", "2", "3"]
+    run_overlapped(ended.append, [2, 3, 4])
+    assert ended[1:] == [2, 3, 4]

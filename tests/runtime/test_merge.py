@@ -34,7 +34,7 @@ def take(order, partitions):
     for batch in order.next_slice([partition.input for partition in partitions]):
         number = [partition.input for partition in partitions].index(batch.input)
         taken += [(number, time_ms) for time_ms in batch.times_ms()]
-        batch.input.remove(batch.messages)
+        batch.input.remove(batch.size)
     return taken
 
 
