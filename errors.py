@@ -15,6 +15,10 @@ class RefusedError(CollstreamError, ValueError):
         super().__init__(reason)
         self.code = code
 
+    def to_keep(self) -> "RefusedError":
+        """A copy without the traceback, which would hold a whole batch in a cycle."""
+        return RefusedError(self.code, str(self))
+
 
 class CorruptError(CollstreamError, ValueError):
     """Bytes are not what their format says."""

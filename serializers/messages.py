@@ -96,8 +96,7 @@ class Parser:
             try:
                 messages.others[place] = message = self.parse(values[place])
             except RefusedError as refusal:
-                # A copy, since its traceback would hold the whole batch in a cycle.
-                messages.others[place], features[place] = RefusedError(refusal.code, str(refusal)), None
+                messages.others[place], features[place] = refusal.to_keep(), None
             else:
                 ids[place], features[place], times_ms[place] = message.id, message.features, message.time_ms
                 messages.stored[place] = message.stored

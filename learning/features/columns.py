@@ -3,6 +3,8 @@
 import contextlib
 import functools
 import itertools
+import math
+import struct
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +13,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ...errors import RefusedError
+from ..compiled.arrays import Indices
+from ..compiled.jit import kernel_no_alloc
 from .hashing import (
     MAX_CACHED,
     MAX_CACHED_CHARACTERS,
@@ -28,6 +32,9 @@ from .hashing import (
 # Columns have a fixed cost, which fewer records do not repay.
 _MIN_COLUMN_RECORDS = 6
 _NUMBER_TYPES, _TEXT_TYPES = frozenset((int, float, type(None))), frozenset((str, bool, type(None)))
+# PACKED as one number, since numpy copies structs field by field. Its value is the imaginary part.
+_ENTRY = np.complex128
+_Entries = NDArray[np.complex128]
 
 
 class _Ragged(NamedTuple):
@@ -38,7 +45,7 @@ class _Ragged(NamedTuple):
 def hash_records(records: Sequence[Features]) -> tuple[HashedBatch, dict[int, RefusedError]]:
     """A row for each record. One that is past a limit gets an empty row, and its refusal is returned by its place."""
     if len(records) >= _MIN_COLUMN_RECORDS:
-        with contextlib.suppress(RefusedError, OverflowError):  # Then some record is near a limit.
+        with contextlib.suppress(RefusedError, OverflowError, struct.error):  # Then some record is near a limit.
             if (ragged := _objects(records, "", 1)).counts.max() <= MAX_FEATURES:
                 return unpack(*ragged), {}
     rows, refusals = [], {}
@@ -47,8 +54,7 @@ def hash_records(records: Sequence[Features]) -> tuple[HashedBatch, dict[int, Re
             rows.append(pack_record(features))
         except RefusedError as refusal:
             rows.append(b"")
-            # A copy, since its traceback would hold the whole batch in a cycle.
-            refusals[place] = RefusedError(refusal.code, str(refusal))
+            refusals[place] = refusal.to_keep()
     return unpack(*_ragged(rows)), refusals
 
 
@@ -93,29 +99,44 @@ def _alike(records: Sequence[Features], shape: tuple[str, ...], prefix: str, dep
     if len(shape) > MAX_FEATURES:
         raise OverflowError
     cells, width = list(itertools.chain.from_iterable(map(dict.values, records))), len(shape)  # type: ignore[arg-type]
-    counts = np.zeros((width, len(records)), np.int64)
-    numeric, numbers, codes, others = list[int](), list[Any](), list[bytes](), dict[int, _Ragged]()
+    counts, parts, size = np.ones((width, len(records)), np.int64), list[NDArray[np.void]](), 0
+    numeric, numbers, codes, firsts = list[int](), list[Any](), list[bytes](), np.empty(width, np.int64)
     for field, name in enumerate(shape):
         kinds = set(map(type, column := cells[field::width]))
         if kinds <= _NUMBER_TYPES:
             numeric.append(field)
-            numbers += column
+            numbers += [math.nan if cell is None else cell for cell in column] if type(None) in kinds else column
             codes.append(_texts(f"{prefix}{name}", depth)[_NUMBER])
         else:
-            others[field] = _column(column, kinds, f"{prefix}{name}", depth)
-            counts[field] = others[field].counts
-            if counts.sum() > len(records) * (MAX_FEATURES + MAX_WORDS):
+            counts[field], packed = _column(column, kinds, f"{prefix}{name}", depth)
+            firsts[field], size = size, size + len(packed)
+            parts.append(packed)
+            if size > len(records) * (MAX_FEATURES + MAX_WORDS):
                 raise OverflowError
-    values = np.array(numbers, np.float64).reshape(len(numeric), len(records))  # None becomes NaN.
-    counts[numeric] = present = np.isfinite(values)
-    ends = counts.T.cumsum()
-    starts, packed = ends.reshape(len(records), width).T - counts, np.empty(ends[-1] if width else 0, PACKED)
-    places = starts[numeric][present]
-    packed["value"][places] = values[present]
-    packed["code"][places] = np.frombuffer(b"".join(codes), PACKED)["code"].repeat(present.sum(axis=1))
-    for field, found in others.items():
-        _scatter(found, starts[field], packed)
-    return _Ragged(counts.sum(axis=0), packed)
+    entries = np.frombuffer(b"".join(codes), _ENTRY).repeat(len(records))
+    entries.imag, firsts[numeric] = np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)), size
+    firsts[numeric] += len(records) * np.arange(len(numeric))
+    entries = np.concatenate([*(part.view(_ENTRY) for part in parts), entries])
+    by_record, totals = np.empty_like(entries), np.empty(len(records), np.int64)
+    return _Ragged(totals, by_record[: _transpose(entries, counts, firsts, by_record, totals)].view(PACKED))
+
+
+@kernel_no_alloc
+def _transpose(entries: _Entries, counts: Indices, nexts: Indices, by_record: _Entries, totals: Indices) -> int:
+    """Reorder entries from field by field to record by record, without the missing numbers. Returns how many are left.
+
+    `counts` is [field, record], and `nexts` has where each field's entries begin. `totals` gets each record's count.
+    """
+    end = 0
+    for record in range(len(totals)):
+        start = end
+        for field in range(len(nexts)):
+            for _ in range(counts[field, record]):
+                by_record[end] = entry = entries[nexts[field]]
+                nexts[field] += 1
+                end += math.isfinite(entry.imag)
+        totals[record] = end - start
+    return end
 
 
 def _column(column: list[Any], kinds: set[type], name: str, depth: int) -> _Ragged:
@@ -130,7 +151,7 @@ def _column(column: list[Any], kinds: set[type], name: str, depth: int) -> _Ragg
 def _scatter(found: _Ragged, starts: NDArray[np.int64], packed: NDArray[np.void]) -> None:
     """Copy each record's entries to its start in `packed`."""
     places = np.repeat(starts - (found.counts.cumsum() - found.counts), found.counts) + np.arange(len(found.packed))
-    packed.view(np.complex128)[places] = found.packed.view(np.complex128)  # numpy copies structs field by field.
+    packed.view(_ENTRY)[places] = found.packed.view(_ENTRY)
 
 
 _NUMBER = 2.0  # Any number that equals no boolean. Its entry has the code of all that feature's numbers.

@@ -108,8 +108,7 @@ class Router:
             try:
                 parts = split(Received(source.topic, key, value, own))
             except RefusedError as refusal:
-                kept = RefusedError(refusal.code, str(refusal))  # Its traceback would hold the whole batch in a cycle.
-                refusals.append((Origin(source.topic, source.partition, offset, key, value), kept, own))
+                refusals.append((Origin(source.topic, source.partition, offset, key, value), refusal.to_keep(), own))
                 continue
             for part in parts:
                 groups[partition_of(part.device, self._partitions)].append(len(rows))
