@@ -8,7 +8,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
+from llvmlite import ir
 from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
 
 from .cache import KernelCache
 
@@ -48,3 +50,33 @@ def kernel_or_python(function: F) -> F:
 # Widens a whole number in a kernel, or numba would compile the callee once for each width and each constant.
 as_int64 = cast(Callable[[Any], int], np.int64)
 lowest_bit = cast(Callable[[Any], int], trailing_zeros)
+
+
+@intrinsic
+def _select(_context: Any, _condition: Any, _first: Any, _second: Any) -> Any:
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
+        chosen = builder.select(*arguments)
+        chosen.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return chosen
+
+    return numba.int64(numba.boolean, numba.int64, numba.int64), lower
+
+
+# `first if condition else second`, for a condition that is a toss-up. LLVM would turn any other spelling into a branch.
+select = cast(Callable[[Any, int, int], int], _select)
+
+
+@intrinsic
+def _prefetch(_context: Any, _address: Any) -> Any:
+    def lower(_context: Any, builder: Any, _signature: Any, arguments: Any) -> None:
+        pointer, word = builder.inttoptr(arguments[0], ir.IntType(8).as_pointer()), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer.type, word, word, word])
+        to_read, kept_near, as_data = word(0), word(3), word(1)
+        function = builder.module.declare_intrinsic("llvm.prefetch.p0", fnty=kind)
+        builder.call(function, [pointer, to_read, kept_near, as_data])
+
+    return numba.void(numba.int64), lower
+
+
+# Asks the processor to load the cache line at an address. Any address will do: one that is not mapped is ignored.
+prefetch_line = cast(Callable[[int], None], _prefetch)

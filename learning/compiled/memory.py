@@ -8,8 +8,9 @@ from numba.extending import lower_builtin, type_callable
 from numpy.typing import DTypeLike, NDArray
 
 from .arrays import Bytes
-from .jit import as_int64, inline_kernel, kernel_no_alloc
+from .jit import as_int64, inline_kernel, kernel_no_alloc, prefetch_line
 
+_CACHE_LINE_BYTES = 64
 _calloc: Any = types.ExternalFunction("calloc", types.int64(types.int64, types.int64))
 free: Any = types.ExternalFunction("free", types.void(types.int64))
 
@@ -56,6 +57,13 @@ def copy(target: int, source: int, size_bytes: int) -> None:
     written, read = view(target, 0, (size_bytes,), np.uint8), view(source, 0, (size_bytes,), np.uint8)
     for at in range(size_bytes):
         written[at] = read[at]
+
+
+@inline_kernel
+def prefetch(address: int, size_bytes: int) -> None:
+    """Begin to load memory that will soon be read. A fleet's devices do not fit in the processor's cache."""
+    for line in range(address, address + size_bytes, _CACHE_LINE_BYTES):
+        prefetch_line(line)
 
 
 @kernel_no_alloc

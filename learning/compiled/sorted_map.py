@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from .arrays import Keys
-from .jit import helper_kernel, kernel_no_alloc
+from .arrays import Indices, Keys
+from .jit import helper_kernel, kernel_no_alloc, select
 
 
 @kernel_no_alloc
@@ -15,9 +15,24 @@ def find(keys: Keys, used: Any, key: int) -> int:
     row = 0
     while used > 1:
         half = used >> 1
-        row += half * (keys[np.uint64(row + half)] <= key)
+        row = select(keys[np.uint64(row + half)] <= key, row + half, row)
         used -= half
-    return row if used and keys[np.uint64(row)] == key else -1
+    return select(keys[np.uint64(row)] == key, row, -1) if used else -1
+
+
+@helper_kernel
+def find_rows(keys: Keys, used: Any, wanted: Keys, rows: Indices) -> None:
+    """Write the row of each of `wanted`, or -1. The searches go in step, so that they use vector instructions."""
+    for at in range(len(wanted)):
+        rows[at] = 0 if used else -1
+    left = used
+    while left > 1:
+        half = left >> 1
+        for at in range(len(wanted)):
+            rows[at] = select(keys[np.uint64(rows[at] + half)] <= wanted[at], rows[at] + half, rows[at])
+        left -= half
+    for at in range(len(wanted) if used else 0):
+        rows[at] = select(keys[np.uint64(rows[at])] == wanted[at], rows[at], -1)
 
 
 @kernel_no_alloc

@@ -16,7 +16,7 @@ from ..fleet.peers import Peers, peer_model
 from ..models.blend import predict_blend
 from ..models.experts import EXPERTS, mix_experts
 from ..models.fleet_linear import FIRST_EXPERT
-from ..models.local import MAX_OWN_CLASSES, apply_logits, predict_last, predict_recent, sum_inputs
+from ..models.local import MAX_OWN_CLASSES, Lookup, apply_logits, new_lookup, predict_last, predict_recent, sum_inputs
 
 UNKNOWN = -1.0  # In a shared model's prediction, a class that it does not know.
 
@@ -46,6 +46,7 @@ class Pool(NamedTuple):
     expert_log_odds: Floats  # [expert, class]
     logits: Floats  # [column]: scratch.
     spare: Floats  # [class]: scratch.
+    lookup: Lookup
 
 
 def new_pool(members: PoolMembers, peer_slots: int, classes: int) -> Pool:
@@ -59,6 +60,7 @@ def new_pool(members: PoolMembers, peer_slots: int, classes: int) -> Pool:
         expert_log_odds=np.zeros((EXPERTS, classes), np.float32),
         logits=np.zeros(MAX_OWN_CLASSES + 1, np.float32),
         spare=np.zeros(classes, np.float32),
+        lookup=new_lookup(),
     )
 
 
@@ -110,7 +112,7 @@ def predict_own(device: Device, keys: Keys, values: Floats, pool: Pool) -> None:
     """Fill the rows of the device's own models."""
     members, prior, probabilities, columns = pool.members, pool.prior, pool.probabilities, pool.class_columns
     used = device.head[INPUTS_USED]
-    sum_inputs(device.keys[:used], device.cells, keys, values, pool.logits)
+    sum_inputs(device.keys[:used], device.cells, keys, values, pool.lookup, pool.logits)
     apply_logits(pool.logits, columns, prior, probabilities[members.own_linear])
     predict_recent(device.label_counts, columns, prior, probabilities[members.own_recent])
     predict_last(as_int64(device.head[LAST_COLUMN]), columns, prior, probabilities[members.own_last])
@@ -127,7 +129,7 @@ def predict_peers(peer_ids: Keys, keys: Keys, values: Floats, pool: Pool) -> Non
         pool.prior_weights[first + peer_slot] = peer >= 0
         if peer >= 0:
             known, cells = peer_model(peers.locations[peer])
-            sum_inputs(known, cells, keys, values, pool.logits)
+            sum_inputs(known, cells, keys, values, pool.lookup, pool.logits)
             apply_logits(pool.logits, peers.class_columns[peer], pool.prior, pool.probabilities[first + peer_slot])
             present += 1
     for peer_slot in range(len(peer_ids)):

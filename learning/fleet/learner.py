@@ -9,6 +9,7 @@ import numpy as np
 
 from ..compiled.arrays import Doubles, Flags, Floats, Indices
 from ..compiled.jit import as_int64, kernel_no_alloc
+from ..compiled.sorted_map import find_rows
 from ..ensemble.stacking import Stacker
 from ..features.columns import encode, hash_records
 from ..features.encoding import make_inputs
@@ -40,7 +41,7 @@ from ..models.prototypes import (
     new_centroids,
     publish_centroids,
 )
-from ..models.softmax import CERTAINTY, MAX_DIMENSIONS, SparseExample, find_rows
+from ..models.softmax import CERTAINTY, MAX_DIMENSIONS, SparseExample
 from ..options import LearningOptions
 from .admission import AGREEMENT_NUMBERS, BUCKETS, accept_label, has_changed, rate_limit
 from .classes import MAX_CLASSES, SEVERAL, Classes, device_id

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from ..compiled.arrays import Bytes, Doubles, Flags, Indices
 from ..compiled.jit import as_int64, inline_kernel, kernel_no_alloc
-from ..compiled.memory import allocate, copy, free, view
+from ..compiled.memory import allocate, copy, free, prefetch, view
 from ..features.hashing import NUMBER, HashedBatch
 from . import derived as d
 from .derived import GROUP_BYTES, MAX_NARROW_NUMBERS, MAX_TRACKED_NUMBERS, NAME_BYTES, octaves, served_bytes
@@ -138,6 +138,9 @@ def run_history(
     grown_bytes, end = 0, 0
     for event in range(len(events.slots)):
         slot = as_int64(events.slots[event])
+        if event + 1 < len(events.slots):
+            numbers = min(events.rows.starts[event + 2] - events.rows.starts[event + 1], MAX_TRACKED_NUMBERS)
+            prefetch(addresses[as_int64(events.slots[event + 1])], HEAD_BYTES + numbers * NUMBER_BYTES)
         if events.is_new[event]:
             if not addresses[slot]:
                 addresses[slot] = allocate(as_int64(HEAD_BYTES))

@@ -5,20 +5,32 @@ last label. They have a column for each class that the device has seen, after co
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
 from ..compiled.arrays import Bytes, Floats, Indices, Keys
 from ..compiled.jit import as_int64, inline_kernel
-from ..compiled.sorted_map import find, merge, move_row
+from ..compiled.sorted_map import find_rows, merge, move_row
 from ..device.layout import COLUMNS, INPUTS_USED, LAST_COLUMN, Device
-from .softmax import CERTAINTY, WEIGHT, Noise, SparseExample, find_rows, update_softmax
+from .softmax import CERTAINTY, WEIGHT, Noise, SparseExample, update_softmax
 
 MAX_OWN_CLASSES, MAX_OWN_INPUTS, MAX_OWN_WEIGHTS = 63, 4096, 32_768
 NOISE = Noise(variance=0.2, drift=0.01)
 # The cell that tells how much an input has taught: the certainty of the first class that the device saw.
 USEFULNESS = 2 + CERTAINTY
 _RECENT_DECAY, _RECENT_PRIOR_LABELS, _LAST_SHARE = 0.9, 0.5, 0.8
+
+
+class Lookup(NamedTuple):
+    """Scratch for looking up some of a record's inputs together."""
+
+    rows: Indices
+    values: Floats
+
+
+def new_lookup() -> Lookup:
+    return Lookup(np.empty(64, np.int64), np.empty(64, np.float32))
 
 
 @inline_kernel
@@ -36,16 +48,24 @@ def map_columns(classes: Bytes, class_columns: Bytes) -> None:
 
 
 @inline_kernel
-def sum_inputs(known: Keys, cells: Floats, keys: Keys, values: Floats, logits: Floats) -> None:
+def sum_inputs(known: Keys, cells: Floats, keys: Keys, values: Floats, lookup: Lookup, logits: Floats) -> None:
     """Write the logit of each column of a device's linear model, whose inputs are `known`."""
     columns = cells.shape[1] // 2
     for column in range(columns):
         logits[column] = 0.0
-    for entry in range(len(keys)):
-        row = find(known, len(known), keys[entry])
-        if row >= 0:
-            for column in range(columns):
-                logits[column] += cells[row, 2 * column + WEIGHT] * values[entry]
+    rows, found_values = lookup
+    for start in range(0, len(keys), len(rows)):
+        some, found = keys[start : start + len(rows)], np.uint64(0)
+        find_rows(known, len(known), some, rows)
+        for at in range(len(some)):  # Whether an input is known is a toss-up, so this has no branch.
+            row = rows[at]
+            rows[found], found_values[found] = row, values[np.uint64(start + at)]
+            found += np.uint64(row >= 0)
+        for column in range(columns):
+            logit = logits[column]
+            for at in range(found):
+                logit += cells[np.uint64(rows[at]), 2 * column + WEIGHT] * found_values[at]
+            logits[column] = logit
 
 
 @inline_kernel

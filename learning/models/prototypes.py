@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ..compiled.arrays import Bytes, Floats, Keys
-from ..compiled.jit import helper_kernel, kernel_no_alloc, vector_kernel
+from ..compiled.jit import as_int64, helper_kernel, kernel_no_alloc, vector_kernel
+from ..compiled.memory import view
 from ..compiled.sorted_map import find
 from ..features.hashing import HashedBatch
 from ..features.quantiles import Sparse
@@ -120,6 +121,31 @@ def learn_centroids(centroids: Centroids, keys: Keys, example: SparseExample, cl
         centroids.centres[number, nearest] += step
 
 
+@vector_kernel
+def _weigh(distances: Floats, counts: Floats, sharpness: np.float32) -> None:
+    """Turn each centroid's squared distance into its vote."""
+    # Floats that are not negative are in the order of their bits, and only whole numbers' minimum is vectorised.
+    bits, least_bits = view(as_int64(distances.ctypes.data), 0, distances.shape, np.int32), np.int32(2**31 - 1)
+    for centroid in range(len(bits)):
+        least_bits = min(least_bits, bits[centroid])
+    least, step = np.int32(least_bits).view(np.float32), sharpness / np.float32(32)
+    for centroid in range(len(distances)):
+        # To the 32nd, this is nearly exp(-x). Under a tenth that would be denormal, and slow.
+        closeness = max(np.float32(0.1), np.float32(1) - step * (distances[centroid] - least))
+        for _ in range(5):
+            closeness *= closeness
+        distances[centroid] = counts[centroid] * closeness
+
+
+@vector_kernel
+def _add_by_class(weights: Floats, labels: Bytes, votes: Floats) -> None:
+    for label in range(len(votes)):
+        total = np.float32(0)
+        for centroid in range(len(weights)):
+            total += weights[centroid] * np.float32(labels[centroid] == label)
+        votes[label] = total
+
+
 @kernel_no_alloc
 def _vote(centroids: Centroids, inputs: Sparse, point: Floats, distances: Floats, votes: Floats) -> None:
     """Add up each class's `votes`. They start as zeros, and stay so for a record with no numbers."""
@@ -128,10 +154,5 @@ def _vote(centroids: Centroids, inputs: Sparse, point: Floats, distances: Floats
     for record in range(len(starts) - 1):
         start, end = starts[record], starts[record + 1]
         if len(distances) and _measure(centroids, keys[start:end], values[start:end], point, distances):
-            least = distances[0]
-            for distance in distances:
-                least = min(least, distance)
-            for centroid in range(len(distances)):
-                # Nearly exp(-x), for a few multiplications.
-                closeness = max(np.float32(0), np.float32(1 - sharpness * (distances[centroid] - least) / 32))
-                votes[record, centroids.labels[centroid]] += centroids.counts[centroid] * closeness**32
+            _weigh(distances, centroids.counts, np.float32(sharpness))
+            _add_by_class(distances, centroids.labels, votes[record])

@@ -8,9 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..compiled.arrays import Floats, Indices, Keys
+from ..compiled.arrays import Floats, Indices
 from ..compiled.jit import helper_kernel, kernel_no_alloc
-from ..compiled.sorted_map import find
 
 # A cell holds a weight, and how much of its first variance it has lost. So a row of zeros is a new one.
 WEIGHT, CERTAINTY = range(2)
@@ -47,13 +46,6 @@ def softmax(logits: Floats) -> None:
         total += logits[label]
     for label in range(len(logits)):
         logits[label] /= total
-
-
-@helper_kernel
-def find_rows(known: Keys, used: int, keys: Keys, rows: Indices) -> None:
-    """Write the row of each of `keys` among the first `used` of `known`, or -1."""
-    for entry in range(len(keys)):
-        rows[entry] = find(known, used, keys[entry])
 
 
 @helper_kernel

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from ..compiled.arrays import Bytes, Floats, Keys
 from ..compiled.jit import as_int64, inline_kernel, kernel_no_alloc
+from ..compiled.memory import prefetch
 from ..compiled.sorted_map import find
 from ..device.arena import DeviceArrays
 from ..device.corrections import DROPPED, drop_records, find_record, recount_labels
@@ -35,6 +36,7 @@ from ..models.local import count_label, learn_linear, map_columns, sum_by_column
 from .arrays import PREDICT, REPEAT, EventResults, Events, LoopState
 
 _GATING_EVERY_LABELS, _LABELS_WRAP = 16, 1 << 30
+_PREFETCHED_BYTES = 6144  # The whole block of a device with a dozen features.
 
 
 class _Record(NamedTuple):
@@ -124,6 +126,10 @@ def run_events(
     """Take a batch's events in order. `rules` are those of the published method, if that is in use."""
     published, inputs, first_peer = rules is not None, events.inputs, len(pool.members.enabled)
     for event in range(len(events.slots)):
+        if event + 2 < len(events.slots):  # A block's head tells its size, so that is fetched a step sooner.
+            prefetch(devices.addresses[as_int64(events.slots[event + 2])], as_int64(1))
+            address = devices.addresses[as_int64(events.slots[event + 1])]
+            prefetch(address, min(size_of(address), _PREFETCHED_BYTES))
         slot, label, shared = as_int64(events.slots[event]), as_int64(events.labels[event]), events.shared[event]
         start, end = inputs.starts[event], inputs.starts[event + 1]
         keys, values, experts = inputs.keys[start:end], inputs.values[start:end], shared[FIRST_EXPERT:][:EXPERTS]

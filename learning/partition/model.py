@@ -29,7 +29,7 @@ from ..features.quantiles import rank_rows
 from ..fleet.borrowing import Borrowing
 from ..fleet.classes import MAX_CLASSES, Classes
 from ..fleet.peer_candidates import PeerCandidate, choose_number, make_candidate
-from ..fleet.served import join_served, split_served
+from ..fleet.served import join_served, served_records, split_served
 from ..fleet.snapshots import PeerModel, SharedModels
 from ..fleet.training_context import NO_ROW, TrainingContexts, write_contexts
 from ..history.derived import DerivedBatch
@@ -157,7 +157,7 @@ class PartitionModel:
             self._change_models(borrowing.model_ids)
         self.arena.use(self._template())
         self._names = [*borrowing.names, *(f"peer:{model.device}" for model in borrowing.peer_models), "fleet:prior"]
-        self._header = np.frombuffer(write_header(borrowing.input_ids, self.classes.generation), np.uint8)
+        self._header = write_header(borrowing.input_ids, self.classes.generation)
         self._pool = new_pool(borrowing.members, options.peers, classes)
         weighing = new_weighing(len(self._pool.prior_weights), window)
         logits = np.empty((window, MAX_OWN_CLASSES + 1), np.float32)
@@ -244,7 +244,7 @@ class PartitionModel:
         )
         run_events(events, self.arena.arrays, self._pool, self._loop, self.rules, results)
         users = self._defer_to_users(events.shared, results) if borrowing.deference.models else {}
-        served, contexts = join_served(derived.records(), self._with_header(results.meta_features)), []
+        served, contexts = served_records(derived, self._header, results.meta_features), []
         if labels:
             self._name_regions(events, results.unnamed, features)
             self._labels_since_candidates += len(labels)
@@ -293,12 +293,6 @@ class PartitionModel:
             if isinstance(earlier, int):
                 derived.starts[event], derived.ends[event] = derived.starts[earlier], derived.ends[earlier]
         return derived
-
-    def _with_header(self, values: NDArray[np.int8]) -> list[bytes]:
-        (count, classes, inputs), size = values.shape, len(self._header)
-        rows = np.empty((count, size + classes * inputs), np.uint8)
-        rows[:, :size], rows[:, size:] = self._header, values.view(np.uint8).reshape(count, classes * inputs)
-        return rows.view(f"V{rows.shape[1]}").ravel().tolist()
 
     def _admit(self, slots: NDArray[np.int32], labels: Sequence[LabelEvent]) -> tuple[list[int], list[int]]:
         """The class of each label, which may be a new one, and of the label that it replaces."""

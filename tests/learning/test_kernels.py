@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+import numba
 import numpy as np
 import pytest
 
@@ -9,12 +10,16 @@ from collstream.learning.compiled.sorted_map import find, merge
 from collstream.learning.features.columns import encode
 from collstream.learning.features.encoding import make_inputs
 from collstream.learning.features.keys import WORD_PAIR, kind_of
-from collstream.learning.features.quantiles import make_quantiles, new_samples, rank_rows, sample_rows
+from collstream.learning.features.quantiles import Sparse, make_quantiles, new_samples, rank_rows, sample_rows
 from collstream.learning.features.vocabulary import Vocabulary, rows_of
 from collstream.learning.fleet.admission import BUCKETS, rate_limit
 from collstream.learning.fleet.learner import Example, FleetLearner
+from collstream.learning.fleet.served import served_records, split_served
+from collstream.learning.history.derived import DerivedBatch, served_bytes
 from collstream.learning.models.fleet_linear import LINEAR, UNIT
 from collstream.learning.models.lda import solve
+from collstream.learning.models.local import new_lookup, sum_inputs
+from collstream.learning.models.prototypes import Centroids, Prototypes
 from collstream.learning.models.softmax import Noise, SparseExample, update_softmax
 from collstream.learning.options import LearningOptions
 
@@ -29,6 +34,42 @@ def test_sorted_rows_behave_as_a_dictionary():
             plain[key] = plain.get(key, 0) + step
         assert list(zip(keys[:used], rows[:used, 1], strict=True)) == sorted(plain.items())
         assert find(keys, used, 100) == find(keys, used, -1) == -1
+
+
+@numba.njit
+def logits_of(known, cells, keys, values, lookup):
+    logits = np.full(cells.shape[1] // 2, np.nan, np.float32)
+    sum_inputs(known, cells, keys, values, lookup, logits)
+    return logits
+
+
+@pytest.mark.parametrize("known", [0, 1, 2, 90, 400])
+def test_a_devices_logits_are_the_sum_over_the_inputs_that_it_knows(known):
+    rng = np.random.default_rng(known)
+    known, cells = np.sort(rng.choice(400, known, replace=False)), rng.normal(size=(known, 6)).astype(np.float32)
+    for size in 0, 1, 64, 65, 300:
+        keys, values = np.sort(rng.choice(400, size, replace=False)), rng.normal(size=size).astype(np.float32)
+        wanted = values @ (keys[:, None] == known) @ cells[:, ::2]
+        assert logits_of(known, cells, keys, values, new_lookup()) == pytest.approx(wanted, abs=1e-4)
+
+
+def test_centroids_vote_by_their_counts_and_a_gaussian_kernel():
+    rng, keys = np.random.default_rng(0), np.arange(4)
+    centres, points = (rng.normal(size=shape).astype(np.float32) for shape in ((4, 37), (20, 4)))
+    labels, counts = rng.integers(3, size=37).astype(np.uint8), rng.uniform(2, 9, 37).astype(np.float32)
+    model = Prototypes(list("abc"), Centroids(keys, centres, labels, counts, np.ones(1, np.float32)))
+    votes = model.predict(encode([{}] * 20), Sparse(np.arange(21) * 4, np.tile(keys, 20), points.ravel()))
+    distances = ((points[:, :, None] - centres) ** 2).sum(axis=1)
+    closeness = (1 - 2 / 1.01 * (distances - distances.min(axis=1, keepdims=True)) / 32).clip(0) ** 32
+    assert votes == pytest.approx(closeness * counts @ (labels[:, None] == np.arange(3)), rel=1e-3, abs=1e-9)
+
+
+@pytest.mark.parametrize("numbers", [[3, 3, 3], [3, 1, 9], [3, None, 3], [None, None], []])
+def test_a_batch_is_served_as_each_of_its_records_would_be(numbers):
+    own = [b"" if n is None else bytes([n, 1, at]).ljust(served_bytes(n, 1), b"x") for at, n in enumerate(numbers)]
+    values = np.arange(len(own) * 6, dtype=np.int8).reshape(-1, 2, 3)
+    served = served_records(DerivedBatch.of(own), b"header", values)
+    assert list(map(split_served, served)) == [(d, b"header" + v.tobytes()) for d, v in zip(own, values, strict=True)]
 
 
 def ranks(values, probes):
