@@ -2,13 +2,17 @@
 
 import argparse
 import shutil
+import statistics
 import tempfile
 import time
 
+from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from load import Load
 from track import Track, disk_megabytes, local_kafka
 
 from collstream.cli.local.broker import Broker
+from collstream.topics.admin import Admin
+from collstream.topics.connection import Connection
 
 _STEP_RECORDS = 100_000
 _GAUGES = "cached_devices", "waiting_records", 'lag_messages{agent="iusds"}'
@@ -16,20 +20,26 @@ _GAUGES = "cached_devices", "waiting_records", 'lag_messages{agent="iusds"}'
 
 def grow(broker: Broker, track: Track, load: Load, records: int, lines: int = 10) -> None:
     """Keep the worker busy, and print what it holds after each part of the records."""
-    sizes = (f"{what}, MB" for what in ("memory", "local disk", "changelogs", "models topic"))
+    sizes = (f"{what}, MB" for what in ("memory", "local disk", "changelogs' mean", "their peak", "models topic"))
     print("| records | seconds |", " | ".join(sizes), "| devices in memory | waiting | IUSDS's lag |")
-    print("|---" * 9 + "|")
+    print("|---" * 10 + "|")
     start = time.monotonic()
+
+    def stored(topics: str) -> float:
+        return disk_megabytes(broker.log.parent, f"data/{track.name}.{topics}-*/*.log")
+
     for line in range(lines + 1):
+        changelogs = [stored("devices")]
         while len(load.faulty) < records * line // lines:
             track.send(load.take(_STEP_RECORDS))
             track.until(lambda: track.answered() >= len(load.faulty) - _STEP_RECORDS)
+            changelogs.append(stored("devices"))
         track.until(lambda: track.answered() >= len(load.faulty))
         metrics = dict(row.rsplit(" ", 1) for row in track.page("/metrics").splitlines() if row[:1] != "#")
-        stored = [disk_megabytes(broker.log.parent, f"data/{track.name}.{t}-*/*.log") for t in ("devices", "models")]
+        in_kafka = statistics.fmean(changelogs), max(changelogs), stored("models")
         held = (float(metrics[f"collstream_{name}"]) for name in _GAUGES)
         figures = len(load.faulty), time.monotonic() - start, track.megabytes(), disk_megabytes(track.folder)
-        print("|", " | ".join(f"{figure:,.0f}" for figure in (*figures, *stored, *held)), "|", flush=True)
+        print("|", " | ".join(f"{figure:,.0f}" for figure in (*figures, *in_kafka, *held)), "|", flush=True)
 
 
 def start_worker(track: Track, what: str) -> None:
@@ -55,10 +65,19 @@ def million(broker: Broker) -> None:
 
 
 def soak(broker: Broker) -> None:
-    """Ten times the records of `speed.py`, from 10,000 devices, with a wait of five seconds."""
-    with Track(broker, "soak", wait_seconds=5, early_label_seconds=5) as track:
+    """Forty million records from 10,000 devices. Waits last seconds, and Kafka's retention minutes, not days."""
+    with Track(broker, "soak", wait_seconds=10, early_label_seconds=10) as track:
         start_worker(track, "with no state")
-        grow(broker, track, Load(10_000, most_delay_records=50_000), 9_000_000, lines=9)
+        admin = Admin(Connection(brokers=broker.address))
+        admin.shorten_retention([f"soak.{kind}" for kind in ("records", "by-device", "predictions", "examples")], 180)
+        brief = ConfigEntry("delete.retention.ms", "300000", incremental_operation=AlterConfigOpType.SET)
+        changelogs = [
+            ConfigResource(ResourceType.TOPIC, f"soak.devices-{kind}", incremental_configs=[brief])
+            for kind in ("state", "waiting")
+        ]
+        for future in admin.client.incremental_alter_configs(changelogs).values():
+            admin.result("shorten the life of tombstones", future)
+        grow(broker, track, Load(10_000, most_delay_records=50_000), 40_000_000)
 
 
 def flood(broker: Broker) -> None:
