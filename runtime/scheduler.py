@@ -15,10 +15,14 @@ class Scheduler(Protocol):
 
 @dataclass
 class RoundRobin:
-    """Each input has a turn. Nothing is waited for, so batches are small under light traffic and grow with load."""
+    """Each input has a turn. Nothing is waited for, so batches are small under light traffic and grow with load.
 
-    batch_bytes: int  # Nothing else in the worker runs while a batch is handled.
+    Nothing else in the worker runs while a batch is handled, so it is kept to `batch_bytes`. But beside an agent with a
+    backlog, turns may be a second apart. So an input that has fallen behind gives half of what it has fetched.
+    """
+
+    batch_bytes: int
 
     def next_slice(self, inputs: Sequence[Input]) -> Slice:
         ready = (input for input in inputs if input.messages or input.behind)
-        return [MessageBatch(input, input.count_within(self.batch_bytes)) for input in ready]
+        return [MessageBatch(i, i.count_within(max(self.batch_bytes, i.size_bytes // 2))) for i in ready]
