@@ -8,7 +8,7 @@ the new models are read. The shares are geometric, so a deployment has a few doz
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Callable, Sequence
 
 from ..errors import CollstreamError
 from ..pipeline.devices.model_cache import ModelCache
@@ -19,6 +19,7 @@ from ..runtime.inputs import Input, MessageBatch, Slice
 from ..runtime.merge import Merge
 from ..runtime.scheduler import RoundRobin
 from ..runtime.tasks import PartitionTasks
+from ..topics.groups import GroupProgress
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +53,10 @@ class Pacer:
     ) -> None:
         self._context, self._tasks, self._model_cache, self._models = context, tasks, model_cache, models
         self._merge, self._turns = Merge(_MAX_BATCH_BYTES), RoundRobin(_MAX_BATCH_BYTES)
+        self._progress = {
+            agent: GroupProgress(context.connection, context.deployment.group(agent), context.deployment.topic(kind))
+            for agent, kind in (("iusds", "examples"), ("trainer", "training"))
+        }
         self._first_input_at = 0.0
         self._round: asyncio.Task[None] | None = None
         self._shared_labels = 0  # This worker's count when the last finished round began.
@@ -110,11 +115,8 @@ class Pacer:
             tp = deployment.topic(kind), 0
             return (await asyncio.to_thread(admin.end_offsets, [tp], committed=False))[tp]
 
-        async def offset_of(agent: str, kind: str) -> int:
-            return await asyncio.to_thread(admin.group_offset, deployment.group(agent), deployment.topic(kind))
-
-        async def wait_until(done: Callable[[int], bool], read: Callable[[], Awaitable[int]]) -> None:
-            while not done(await read()):
+        async def wait_until(agent: str, done: Callable[[int], bool]) -> None:
+            while not done(await asyncio.to_thread(self._progress[agent].offset)):
                 await asyncio.sleep(_LOOK_SECONDS)
 
         if not await is_running("iusds"):
@@ -122,10 +124,10 @@ class Pacer:
         await self._tasks.checkpoint()
         examples_end = await end_of("examples")
         self._context.producer.send([_BARRIER])
-        await wait_until(lambda offset: offset > examples_end, lambda: offset_of("iusds", "examples"))
+        await wait_until("iusds", lambda offset: offset > examples_end)
         if await is_running("trainer"):
             chunks_end = await end_of("training") - 1  # A transaction's marker follows the last chunk.
-            await wait_until(lambda at: not forest_is_due(at, chunks_end), lambda: offset_of("trainer", "training"))
+            await wait_until("trainer", lambda offset: not forest_is_due(offset, chunks_end))
         models_end = await end_of("models")
         while self._models.offset < models_end:
             await asyncio.sleep(_LOOK_SECONDS)

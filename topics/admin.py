@@ -14,6 +14,7 @@ from concurrent.futures import Future, wait
 from typing import Any, NamedTuple, TypeVar
 
 from confluent_kafka import (
+    ConsumerGroupState,
     ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
@@ -154,15 +155,12 @@ class Admin:
             raise UnreachableError(str(error)) from None
 
     def has_members(self, group: str) -> bool:
-        future = self.client.describe_consumer_groups([group], request_timeout=_OFFSETS_SECONDS)[group]
-        found = self.result(f"describe group {group}", future, KafkaError.GROUP_ID_NOT_FOUND)
-        return bool(found and found.members)
-
-    def group_offset(self, group: str, topic: str) -> int:
-        """What the group has committed for a topic of one partition, or 0."""
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(topic, 0)])
-        future = self.client.list_consumer_group_offsets([request], request_timeout=_OFFSETS_SECONDS)[group]
-        return max(0, self.result(f"read the offsets of group {group}", future).topic_partitions[0].offset)
+        """From every broker's list of groups, since a worker must not use `_ask_coordinator`."""
+        listing = self.result("list the groups", self.client.list_consumer_groups(request_timeout=_OFFSETS_SECONDS))
+        states = {each.state for each in listing.valid if each.group_id == group}
+        if not states and listing.errors:
+            raise UnreachableError(f"cannot find group {group}: {listing.errors[0]}")
+        return not states <= {ConsumerGroupState.EMPTY, ConsumerGroupState.DEAD}
 
     def describe_group(self, group: str) -> Any:
         """None if there is no such group."""
@@ -183,7 +181,10 @@ class Admin:
             self._ask_coordinator(f"set the offsets of group {group}", request)
 
     def _ask_coordinator(self, doing: str, request: Callable[..., Mapping[str, Future[Any]]], *harmless: int) -> Any:
-        """On a new cluster, a group's coordinator takes a moment to be ready."""
+        """On a new cluster, a group's coordinator takes a moment to be ready.
+
+        If the coordinator is lost during such a request, librdkafka can abort the process (its issue 4605).
+        """
         deadline = time.monotonic() + TIMEOUT_SECONDS
         while True:
             [future] = request(request_timeout=TIMEOUT_SECONDS).values()
