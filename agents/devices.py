@@ -1,6 +1,7 @@
 """The devices agent: answers records, joins their labels, and learns."""
 
 import asyncio
+import itertools
 import time
 from pathlib import Path
 from typing import cast
@@ -9,8 +10,9 @@ from faust.types import StreamT
 
 from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.monitoring.health import InputHealth
+from ..pipeline.overlap import run_overlapped
 from ..pipeline.stages.devices import DevicesStage
-from ..pipeline.stages.protocol import KeyValueStore, Output
+from ..pipeline.stages.protocol import KeyValueStore
 from ..runtime.app import App
 from ..runtime.broadcast import Follower
 from ..runtime.context import WorkerContext
@@ -20,8 +22,10 @@ from .pacing import Pacer
 from .settings import LiveOptions
 
 _REVIEW_SECONDS, _MAX_REVIEW_SHARE = 2, 0.005  # Reviews of wide records take longer, and so come less often.
-# So many batches share two threads. Under a backlog they hold up the event loop for under a second.
-_GROUP_BATCHES = 8
+# Two threads share a turn's batches, and one of them idles at each end of it. So turns are long under a backlog.
+_TURN_SECONDS = 1.0
+# The kernels of a smaller batch are over too soon to repay a change of threads.
+_MIN_OVERLAPPED_BYTES = 64 << 10
 
 
 def devices_app(
@@ -54,25 +58,27 @@ def devices_app(
 
     context.tasks.spawn(review_input())
 
-    def devices_stage(batch: MessageBatch) -> DevicesStage | None:
-        return cast(DevicesStage | None, tasks.held[batch.input.tp].stage)
-
-    def send(batch: MessageBatch, outputs: list[Output]) -> None:
+    def handle(batch: MessageBatch) -> None:
+        task = tasks.held[batch.input.tp]
+        if stage := cast(DevicesStage | None, task.stage):
+            stage.use(live.options)  # The router's heartbeats bring a batch every second.
         # Devices are placed as Java places keys. So in a topic of the same width all of these answers share a
         # partition, and naming it halves the cost of sending them.
         alike = context.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
         context.producer.send(
             output._replace(partition=batch.input.tp.partition) if alike and output.topic == "predictions" else output
-            for output in outputs
+            for output in tasks.process(batch)
         )
-        if (stage := devices_stage(batch)) and stage.alarms.has_news:
-            tasks.held[batch.input.tp].hurry_soon()  # Alarms leave only with a checkpoint.
+        if stage and stage.alarms.has_news:
+            task.hurry_soon()  # Alarms leave only with a checkpoint.
 
     @app.agent(app.source)
     async def answer(stream: StreamT[Slice]) -> None:
-        async for group in app.groups(stream, _GROUP_BATCHES):
-            for stage in filter(None, map(devices_stage, group)):
-                stage.use(live.options)  # The router's heartbeats bring a batch every second.
-            tasks.process_all(group, send)
+        async for turn in app.turns(stream, _TURN_SECONDS):
+            for batch in turn:
+                if batch.size_bytes() < _MIN_OVERLAPPED_BYTES:
+                    handle(batch)
+                else:
+                    run_overlapped(handle, itertools.chain([batch], turn))
 
     return app

@@ -27,7 +27,7 @@ MAX_ROUND_SECONDS = 10
 # The labels that the models may lack, over those that they have. Past so many records it grows as their square.
 _MIN_LAG, _MAX_LAG, _YOUNG_RECORDS = 0.1, 2.0, 29_000
 # Until that is at its most, a slice is about a hundredth of what the deployment has seen.
-_MIN_SLICE_BYTES, _SLICE_BYTES_PER_RECORD, _MAX_BATCH_BYTES = 16 << 10, 4, 1 << 20
+_MIN_SLICE_BYTES, _SLICE_BYTES_PER_RECORD, _MAX_BATCH_BYTES = 16 << 10, 4, 2 << 20
 _LOOK_SECONDS = 0.01
 # Live traffic leaves less than this waiting in a partition.
 _BACKLOG_PACKETS, _BACKLOG_BYTES = 4, 8 << 10

@@ -5,7 +5,7 @@ The threads take turns by a lock, so stages need not be thread-safe. One gives u
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -14,7 +14,7 @@ _turn, _thread = threading.Lock(), threading.local()
 _second = ThreadPoolExecutor(1, "overlap")
 
 
-def run_overlapped(function: Callable[[Item], object], items: Sequence[Item]) -> None:
+def run_overlapped(function: Callable[[Item], object], items: Iterable[Item]) -> None:
     """Call it on each item, on this thread and one more. This neither returns nor raises before both have ended."""
     remaining = iter(items)
 
@@ -27,14 +27,12 @@ def run_overlapped(function: Callable[[Item], object], items: Sequence[Item]) ->
             finally:
                 _thread.has_turn = False
 
-    if len(items) < 2:
-        return work()
     other = _second.submit(work)
     try:
         work()
     finally:
         other.exception()
-    return other.result()
+    other.result()
 
 
 @contextlib.contextmanager

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Protocol, cast
@@ -68,7 +69,8 @@ class App(faust.App):
         self.inputs = self.fetcher.inputs
         self.assigned: set[TP] = set()
         self._progress_at: dict[TP | None, float] = {None: time.monotonic()}  # None is the membership itself.
-        self._rebalancing, self._leaving, self._deferred = asyncio.Lock(), False, False
+        self._rebalancing, self._leaving = asyncio.Lock(), False
+        self._in_hand: list[MessageBatch] = []  # Those that leave their inputs when the turn ends.
         super().__init__(
             context.deployment.group(agent),
             loop=asyncio.get_running_loop(),
@@ -94,30 +96,41 @@ class App(faust.App):
 
     async def batches(self, stream: StreamT[Slice]) -> AsyncIterator[MessageBatch]:
         """The agent must handle each batch without awaiting. To be given it again later, it calls `defer`."""
-        async for (batch,) in self.groups(stream, 1):
-            yield batch
+        async for turn in self.turns(stream):
+            for batch in turn:
+                yield batch
 
-    async def groups(self, stream: StreamT[Slice], size: int) -> AsyncIterator[list[MessageBatch]]:
-        """The same, with up to so many batches at a time. They are all of different partitions."""
+    async def turns(
+        self, stream: StreamT[Slice], seconds: float = _TURN_SECONDS
+    ) -> AsyncIterator[Iterator[MessageBatch]]:
+        """The same, as a lazy run of batches for each turn on the event loop. They are all of different partitions.
+
+        A turn gives no more batches once it has lasted this long.
+        """
         async for batches in stream:
-            yield_at = time.monotonic() + _TURN_SECONDS
-            for start in range(0, len(batches), size):
-                if group := [batch for batch in batches[start : start + size] if self._is_wanted(batch.input)]:
-                    self._deferred = False
-                    yield group
-                    for batch in () if self._deferred else group:
-                        batch.input.remove(batch.size)
-                    if time.monotonic() > yield_at:
-                        await asyncio.sleep(0)
-                        yield_at = time.monotonic() + _TURN_SECONDS
+            waiting = deque(batches)
+            while waiting:
+                self._in_hand = []
+                yield self._take(waiting, time.monotonic() + seconds)
+                for batch in self._in_hand:
+                    batch.input.remove(batch.size)
+                if waiting:
+                    await asyncio.sleep(0)
             cast(Consumer, self.consumer).handled.set()
+
+    def _take(self, waiting: deque[MessageBatch], until: float) -> Iterator[MessageBatch]:
+        while waiting and time.monotonic() < until:
+            if self._is_wanted((batch := waiting.popleft()).input):
+                self._in_hand.append(batch)
+                yield batch
 
     def _is_wanted(self, input: Input) -> bool:
         return self.inputs.get(input.tp) is input and not input.held and not self.context.producer.full
 
     def defer(self, batch: MessageBatch, seconds: float) -> None:
-        """Leave the batch in hand unhandled. Its input waits for this long, and the others go on."""
-        self._deferred, batch.input.held_until = True, time.monotonic() + seconds
+        """Leave a batch in hand unhandled. Its input waits for this long, and the others go on."""
+        self._in_hand.remove(batch)
+        batch.input.held_until = time.monotonic() + seconds
 
     async def launch(self) -> None:
         await self.start()
@@ -184,7 +197,7 @@ class App(faust.App):
     @property
     def healthy(self) -> bool:
         stalled_seconds, options = time.monotonic() - min(self._progress_at.values()), self.context.options
-        return stalled_seconds < options.stall_seconds + options.checkpoint_seconds
+        return stalled_seconds < options.stall_seconds + 1.5 * options.checkpoint_seconds
 
     def gauges(self) -> Iterator[Gauge]:
         inputs = self.inputs.values()

@@ -43,7 +43,7 @@ class Fetcher:
             "auto.offset.reset": "error",
             # A broker answers as soon as it has a message. This is how long a newly added input may have to wait.
             "fetch.wait.max.ms": 50,
-            "queued.max.messages.kbytes": 2 << 10,
+            "queued.max.messages.kbytes": 8 << 10,  # Enough for a whole slice to arrive while the last is handled.
         }
         return Consumer(consumer_config(self._context.connection, self._context.deployment, self._topics) | config)
 

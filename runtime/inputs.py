@@ -113,6 +113,9 @@ class MessageBatch(NamedTuple):
     input: Input
     size: int
 
+    def size_bytes(self) -> int:
+        return self.input.messages.size_bytes(slice(self.size))
+
     def offsets(self) -> list[int]:
         return self.input.messages.offsets[: self.size]
 

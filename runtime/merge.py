@@ -14,7 +14,7 @@ from .inputs import Input, MessageBatch, Slice
 
 # A slice is a hundredth of all that has been read, so a young deployment sees its history in fine steps. Past
 # so many messages that share grows too, since large batches cost less.
-MIN_SLICE_MESSAGES, MAX_SLICE_MESSAGES, _SLICE_SHARE, _YOUNG_MESSAGES = 100, 20_000, 0.01, 50_000
+MIN_SLICE_MESSAGES, MAX_SLICE_MESSAGES, _SLICE_SHARE, _YOUNG_MESSAGES = 100, 50_000, 0.01, 50_000
 # A backlog waits this long for an input that has messages to fetch, and then goes on without it.
 MAX_FETCH_WAIT_SECONDS = 5
 _MEDIAN_MESSAGES = 9
@@ -43,7 +43,7 @@ class TimeOrder:
                 backlog.append(input)
         if backlog:
             read = sum(input.cursor - input.first for input in inputs)
-            share = _SLICE_SHARE * max(1, read / _YOUNG_MESSAGES)
+            share = _SLICE_SHARE * max(1, read / _YOUNG_MESSAGES) ** 2
             size = int(min(max(read * share, MIN_SLICE_MESSAGES, 4 * len(backlog)), MAX_SLICE_MESSAGES))
             if earliest := self._merge.earliest(backlog, size):
                 counts |= earliest

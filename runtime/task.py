@@ -49,6 +49,7 @@ class PartitionTask:
         self._task: asyncio.Task[None] | None = None
         self._due = asyncio.Event()
         self._rested_at = self._last_seconds = 0.0  # When an early checkpoint may begin, and how long the last took.
+        self._began_at = -math.inf  # Of the last checkpoint.
         self._early: asyncio.TimerHandle | None = None
         self._waiters: list[asyncio.Event] = []  # For the next checkpoint.
         self._ending = False
@@ -204,13 +205,15 @@ class PartitionTask:
             await asyncio.sleep(0)
 
     def _seconds_to_turn(self) -> float:
-        """Partitions take turns, so that no one pause is long."""
+        """Partitions take turns, so that no one pause is long. A turn just after an early checkpoint is passed."""
         period_seconds = self._context.options.checkpoint_seconds
         turn = self._tp.partition / self._context.deployment.partitions
-        return period_seconds - (time.monotonic() - turn * period_seconds) % period_seconds
+        earliest = max(now := time.monotonic(), self._began_at + period_seconds / 2)
+        return earliest - now + (turn * period_seconds - earliest) % period_seconds
 
     async def _checkpoint(self, state: TaskState, cursor: Cursor) -> None:
         counters, agent, began = self._context.counters, self._app.agent_name, time.monotonic()
+        self._began_at = began
         if self._early:
             self._early.cancel()
         self._early, self._rested_at = None, began + max(_MIN_REST_SECONDS, _REST_PER_SECOND_SPENT * self._last_seconds)

@@ -2,11 +2,10 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from faust.types import TP
 
-from ..pipeline.overlap import run_overlapped
 from ..pipeline.stages.protocol import Gauge, Output
 from .app import App
 from .folder import remove_if_unused
@@ -18,10 +17,8 @@ from .task import MakeStage, PartitionTask
 log = logging.getLogger(__name__)
 
 # Past its share a partition waits for a checkpoint, which bounds both memory and the pause that saving takes.
-MAX_UNSAVED_BYTES, MAX_UNSAVED_PARTITION_BYTES = 256 << 20, 16 << 20
+MAX_UNSAVED_BYTES, MAX_UNSAVED_PARTITION_BYTES = 256 << 20, 32 << 20
 _SWEEP_SECONDS = 3600
-# The kernels of a smaller batch are over too soon to repay a change of threads.
-_MIN_OVERLAPPED_BYTES = 64 << 10
 
 
 class PartitionTasks:
@@ -34,20 +31,6 @@ class PartitionTasks:
     def process(self, batch: MessageBatch) -> list[Output]:
         share_bytes = min(MAX_UNSAVED_BYTES // len(self.held), MAX_UNSAVED_PARTITION_BYTES)
         return self.held[batch.input.tp].process(list(filter(None, batch.values())), share_bytes)
-
-    def process_all(
-        self, batches: Sequence[MessageBatch], deliver: Callable[[MessageBatch, list[Output]], None]
-    ) -> None:
-        """Hand each batch's outputs to `deliver`. The event loop stands still meanwhile, as it does for one."""
-
-        def handle(batch: MessageBatch) -> None:
-            deliver(batch, self.process(batch))
-
-        large = []
-        for batch in batches:
-            is_large = batch.input.messages.size_bytes(slice(batch.size)) >= _MIN_OVERLAPPED_BYTES
-            large.append(batch) if is_large else handle(batch)
-        run_overlapped(handle, large)
 
     async def checkpoint(self) -> None:
         await asyncio.gather(*(task.checkpoint() for task in self.held.values()))

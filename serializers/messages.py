@@ -23,6 +23,7 @@ MAX_MESSAGE_BYTES, MAX_TEXT_CHARACTERS = 1_000_000, 256
 # The field of a message that has been read once and written again, so that no layout applies to it.
 REWRITTEN = "$collstream"
 _MAX_TIME_MS = 10**15
+_parse_json = functools.partial(from_json, cache_mode="keys")
 
 
 @dataclass(slots=True)
@@ -107,7 +108,7 @@ class Parser:
         layout, count = self.layout, len(values)
         if self._plain_fields and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:
             with contextlib.suppress(TypeError, ValueError):
-                bodies = list(map(from_json, values))
+                bodies = list(map(_parse_json, values))
                 ids, features, times = (
                     list(map(dict.get, bodies, itertools.repeat(field))) if field else [None] * count
                     for field in (layout.id_field, layout.features_field, layout.time_field)
@@ -233,7 +234,7 @@ def read_object(value: bytes | None) -> dict[str, Any]:
     if len(value) > MAX_MESSAGE_BYTES:
         raise too_large(len(value))
     try:
-        body = from_json(value, cache_mode="keys")
+        body = _parse_json(value)
     except ValueError as error:
         raise not_json(error) from None
     if type(body) is not dict:
@@ -318,6 +319,6 @@ def dump_record(features: Mapping[str, Any]) -> bytes:
 
 def load_record(stored: bytes) -> dict[str, Any]:
     try:
-        return {**from_json(stored, cache_mode="keys")["features"]}
+        return {**_parse_json(stored)["features"]}
     except (KeyError, TypeError, ValueError):
         raise CorruptError("a waiting record is corrupt") from None

@@ -132,8 +132,10 @@ class Join:
             return []
         keys = name_hashes([arrival.label.device for arrival in by_id], [arrival.label.id for arrival in by_id]).ids
         newest = store.records.index.newest("ids", keys)
+        # In order of place, so that a block is opened once however many of these labels mean its records.
+        records = {place: store.records.get(place) for place in sorted(newest.tolist()) if place >= 0}
         for (label, after, *_), key, place in zip(by_id, keys.tolist(), newest.tolist(), strict=True):
-            if place >= 0 and (found := self._record_of(label, key, place)):
+            if place >= 0 and (found := self._record_of(label, key, (place, records[place]))):
                 served = found[1].served  # A record of this batch must be answered before it is learned.
                 matches.append(
                     _Match(max(after, served + 1) if type(served) is int else after, *found, label, store.holds)
@@ -161,11 +163,11 @@ class Join:
         label.until_ms = max(label.until_ms, min(label.last_ms or 0, label.time_ms + store.wait_ms))
         store.open_span(Span(label, 0, store.records.next_place))
 
-    def _record_of(self, label: Label, key: int, newest: int) -> Found | None:
+    def _record_of(self, label: Label, key: int, newest: Found) -> Found | None:
         """A label means the last record with its id before it or, failing that, the first one after it."""
-        record = self._store.records.get(newest)
+        _, record = newest
         is_last = record.id == label.id and record.device == label.device and came_before(record, label)
-        for found in ((newest, record),) if is_last else neighbours(self._store.records, label, key):
+        for found in (newest,) if is_last else neighbours(self._store.records, label, key):
             if found and self._in_time(found[1], label):
                 return found
         return None

@@ -39,7 +39,7 @@ from .dead_letters import DeadLetters
 from .protocol import Counters, Gauge, KeyValueStore, Output
 
 # A batch's columns stay in the processor's cache, and so do the objects of the messages that are parsed together.
-_BATCH_MESSAGES, _PARSED_MESSAGES = 4096, 512
+_BATCH_MESSAGES, _PARSED_MESSAGES = 10_000, 512
 # A call goes through few enough waiting records that predictions are not held up, and more than it brings.
 _STEP_RECORDS, _STEP_RECORDS_PER_MESSAGE = 512, 2
 
