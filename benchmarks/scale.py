@@ -6,7 +6,6 @@ import statistics
 import tempfile
 import time
 
-from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, ResourceType
 from load import Load
 from track import Track, disk_megabytes, local_kafka
 
@@ -70,13 +69,7 @@ def soak(broker: Broker) -> None:
         start_worker(track, "with no state")
         admin = Admin(Connection(brokers=broker.address))
         admin.shorten_retention([f"soak.{kind}" for kind in ("records", "by-device", "predictions", "examples")], 180)
-        brief = ConfigEntry("delete.retention.ms", "300000", incremental_operation=AlterConfigOpType.SET)
-        changelogs = [
-            ConfigResource(ResourceType.TOPIC, f"soak.devices-{kind}", incremental_configs=[brief])
-            for kind in ("state", "waiting")
-        ]
-        for future in admin.client.incremental_alter_configs(changelogs).values():
-            admin.result("shorten the life of tombstones", future)
+        admin.set_configs(["soak.devices-state", "soak.devices-waiting"], {"delete.retention.ms": "300000"})
         grow(broker, track, Load(10_000, most_delay_records=50_000), 40_000_000)
 
 

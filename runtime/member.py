@@ -12,13 +12,14 @@ from faust.types import TP
 
 from ..errors import CollstreamError
 from ..topics.consumers import raise_if_denied
+from ..topics.groups import committed
 from ..topics.trouble import UnreachableError, failure
 from .context import WorkerContext
 from .inputs import Input
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_POLL_SECONDS, _MAX_POLL_SECONDS, _REQUEST_SECONDS = 0.1, 300, 10
+_POLL_SECONDS, _MAX_POLL_SECONDS = 0.1, 300
 
 OnRebalance = Callable[[set[TP]], Awaitable[None]]
 
@@ -89,15 +90,8 @@ class Member:
         """An offset holds only while both its topic and the one that it was passed on to are the same."""
         return f"{topic_id} {self._context.cluster.topics[self._context.deployment.topic('by-device')].id}"
 
-    async def _committed(self, tps: Iterable[TP]) -> list[TopicPartition]:
-        try:
-            found = await self._call(self._consumer.committed, [TopicPartition(*tp) for tp in tps], _REQUEST_SECONDS)
-            errors = [each.error for each in found if each.error]
-        except KafkaException as exception:
-            found, errors = [], exception.args
-        for error in errors:
-            raise UnreachableError(f"cannot read the offsets of group {self._group}: {error.str()}")
-        return found
+    def _committed(self, tps: Iterable[TP]) -> Awaitable[list[TopicPartition]]:
+        return self._call(committed, self._consumer, self._group, list(tps))
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return self._loop.run_in_executor(self._thread, function, *arguments)

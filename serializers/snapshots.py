@@ -11,12 +11,12 @@ import os
 import re
 import struct
 import uuid
-import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
 import numpy as np
+from zlib_ng.zlib_ng import crc32
 
 from ..errors import CorruptError, NewerVersionError
 from .fleets import FLEET_FILE, Ledger, dump_ledger, load_ledger
@@ -69,7 +69,7 @@ def write_snapshot(file: BinaryIO, header: Header, rows: Iterable[Row]) -> None:
     checksum = 0
     for frame in itertools.chain(first, [SNAPSHOT.pack(fields)], _batches(rows)):
         file.write(_LENGTH.pack(len(frame)) + frame)
-        checksum = zlib.crc32(frame, checksum)
+        checksum = crc32(frame, checksum)
     file.write(_LENGTH.pack(len(frame := SNAPSHOT.pack({"checksum": checksum}))) + frame)
 
 
@@ -104,7 +104,7 @@ def read_snapshot(file: BinaryIO) -> tuple[Header, Iterator[Row]]:
         size_bytes = int.from_bytes(file.read(_LENGTH.size), "little")
         if not 0 < size_bytes <= SNAPSHOT.most_bytes or len(frame := file.read(size_bytes)) < size_bytes:
             raise CorruptError(f"{SNAPSHOT.name} is corrupt: it is cut short, or this is another kind of file")
-        checksum = zlib.crc32(frame, checksum)
+        checksum = crc32(frame, checksum)
         return frame
 
     def rows() -> Iterator[Row]:

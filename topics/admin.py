@@ -194,11 +194,13 @@ class Admin:
             time.sleep(0.2)
 
     def shorten_retention(self, topics: Iterable[str], seconds: int) -> None:
-        configs = {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 6)}
+        self.set_configs(topics, {"retention.ms": str(seconds * 1000), "segment.ms": str(seconds * 1000 // 6)})
+
+    def set_configs(self, topics: Iterable[str], configs: Mapping[str, str]) -> None:
         entries = [ConfigEntry(*config, incremental_operation=AlterConfigOpType.SET) for config in configs.items()]
         resources = [ConfigResource(ResourceType.TOPIC, name, incremental_configs=entries) for name in topics]
         for resource, future in self.client.incremental_alter_configs(resources).items():
-            self.result(f"shorten the retention of topic {resource.name}", future)
+            self.result(f"set {' and '.join(configs)} of topic {resource.name}", future)
 
     def safe_replication(self) -> int:
         """Three, or the size of a smaller cluster. A broker that happens to be down must not shrink it."""

@@ -1,13 +1,26 @@
-"""Watching how far another consumer group has come."""
+"""How far a consumer group has come."""
 
 import threading
+from collections.abc import Iterable
 
 from confluent_kafka import Consumer, KafkaException, TopicPartition
 
 from .connection import Connection
 from .trouble import UnreachableError
 
-_REQUEST_SECONDS = 5
+_REQUEST_SECONDS = 10
+
+
+def committed(consumer: Consumer, group: str, partitions: Iterable[tuple[str, int]]) -> list[TopicPartition]:
+    """The offsets that the consumer's group has committed, negative where it has none. This blocks."""
+    try:
+        found = consumer.committed([TopicPartition(*each) for each in partitions], _REQUEST_SECONDS)
+        errors = [each.error for each in found if each.error]
+    except KafkaException as exception:
+        found, errors = [], exception.args
+    for error in errors:
+        raise UnreachableError(f"cannot read the offsets of group {group}: {error.str()}")
+    return found
 
 
 class GroupProgress:
@@ -27,11 +40,5 @@ class GroupProgress:
             if self._consumer is None:
                 config = {"group.id": self._group, "enable.auto.commit": False}
                 self._consumer = Consumer(self._connection.confluent() | config)
-            try:
-                self._consumer.consume(1000, 0)  # Or its errors and log lines pile up.
-                [found] = self._consumer.committed([TopicPartition(self._topic, 0)], _REQUEST_SECONDS)
-                if found.error:
-                    raise KafkaException(found.error)
-            except KafkaException as error:
-                raise UnreachableError(f"cannot read group {self._group}: {error.args[0].str()}") from None
-            return max(0, found.offset)
+            self._consumer.consume(1000, 0)  # Or its errors and log lines pile up.
+            return max(0, committed(self._consumer, self._group, [(self._topic, 0)])[0].offset)
