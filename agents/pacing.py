@@ -7,6 +7,7 @@ the new models are read. The shares are geometric, so a deployment has a few doz
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable, Sequence
 
@@ -76,7 +77,7 @@ class Pacer:
             self._round = self._context.tasks.spawn(self._run_round(counters["labels_total",]))
         backlog = [input for input in inputs if _has_backlog(input)]
         live = [input for input in inputs if input not in backlog]
-        batches = self._turns.next_slice(live)
+        batches = longest_waiting(self._turns.next_slice(live))
         if not backlog or (self._round and self._patient and new > known * lag):
             return batches
         if lag < _MAX_LAG:
@@ -132,6 +133,17 @@ class Pacer:
         while self._models.offset < models_end:
             await asyncio.sleep(_LOOK_SECONDS)
         return True
+
+
+def longest_waiting(batches: Slice) -> Slice:
+    """The large batches, and the third of the small ones that have waited longest.
+
+    A small batch costs much the same whatever it holds, so it is best cut late, when more has been fetched.
+    """
+    small = sorted(
+        (each for each in batches if each.input.size_bytes < _BACKLOG_BYTES), key=lambda b: b.input.emptied_at
+    )
+    return [each for each in batches if each.input.size_bytes >= _BACKLOG_BYTES] + small[: math.ceil(len(small) / 3)]
 
 
 def _in_proportion(backlog: Sequence[Input]) -> dict[Input, int]:
