@@ -17,7 +17,9 @@ class WorkerOptions(Settings):
     data_dir: Path = setting(  # noqa: RUF009
         _DATA_DIR, "where local copies of the state are kept; workers may share it"
     )
-    checkpoint_seconds: float = setting(5.0, "how often state, chunks and models are committed", least=0.1, most=600)
+    checkpoint_seconds: float = setting(
+        5.0, "how often state, chunks and models are committed; half as often under a backlog", least=0.1, most=600
+    )
     session_seconds: float = setting(30.0, "how long a dead worker's partitions wait for it", least=6, most=1800)
     stall_seconds: float = setting(120.0, "how long a worker may make no progress before /healthz fails", least=1)
     http_host: str = setting("127.0.0.1", "the address that serves /metrics, /healthz and /readyz")

@@ -32,6 +32,9 @@ _LAST_CHECKPOINT_SECONDS, _MAX_BACKOFF_SECONDS = 10, 10
 _UPGRADE_CHECKPOINT_BYTES = 8 << 20
 # An early checkpoint begins at least this long after the last began, and so many times as long as one takes.
 _MIN_REST_SECONDS, _REST_PER_SECOND_SPENT = 0.25, 10
+# The least periods from one checkpoint to a timed one. A backlog changes the same devices again and again, so saving
+# them less often clears it sooner. A batch of this size shows one.
+_MIN_GAP, _BACKLOG_GAP, _BACKLOG_BYTES = 0.5, 1.5, 512 << 10
 
 MakeStage = Callable[..., Stage]  # Takes the partition's number, and then its tables.
 
@@ -52,7 +55,7 @@ class PartitionTask:
         self._began_at = -math.inf  # Of the last checkpoint.
         self._early: asyncio.TimerHandle | None = None
         self._waiters: list[asyncio.Event] = []  # For the next checkpoint.
-        self._ending = False
+        self._ending = self._has_backlog = False
         self._fault: Exception | None = None
 
     @property
@@ -116,7 +119,7 @@ class PartitionTask:
             self._fault = error
             self.hurry()
             return []
-        self._input.behind = self._state.stage.behind
+        self._input.behind, self._has_backlog = self._state.stage.behind, sum(map(len, values)) >= _BACKLOG_BYTES
         if self._state.unsaved_bytes() > max_unsaved_bytes:
             self._input.held_until = math.inf
             self.hurry()
@@ -180,9 +183,7 @@ class PartitionTask:
         last = False
         while not last:
             input.behind = state.stage.behind
-            with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(self._seconds_to_turn()):
-                    await self._due.wait()
+            await self._wait_until_due()
             if self._fault:
                 raise self._fault
             self._due.clear()
@@ -204,12 +205,18 @@ class PartitionTask:
                 self._app.note_progress(self._tp)
             await asyncio.sleep(0)
 
-    def _seconds_to_turn(self) -> float:
-        """Partitions take turns, so that no one pause is long. A turn just after an early checkpoint is passed."""
+    async def _wait_until_due(self) -> None:
+        """Partitions take turns, so that no one pause is long. A turn that comes too soon after the last is passed."""
         period_seconds = self._context.options.checkpoint_seconds
         turn = self._tp.partition / self._context.deployment.partitions
-        earliest = max(now := time.monotonic(), self._began_at + period_seconds / 2)
-        return earliest - now + (turn * period_seconds - earliest) % period_seconds
+        while not self._due.is_set():
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(
+                    period_seconds - (time.monotonic() - turn * period_seconds) % period_seconds
+                ):
+                    await self._due.wait()
+            if time.monotonic() > self._began_at + period_seconds * (_BACKLOG_GAP if self._has_backlog else _MIN_GAP):
+                return
 
     async def _checkpoint(self, state: TaskState, cursor: Cursor) -> None:
         counters, agent, began = self._context.counters, self._app.agent_name, time.monotonic()

@@ -1,6 +1,5 @@
 """Devices' state, and what the devices of a partition have in common."""
 
-import operator
 import struct
 
 import numpy as np
@@ -59,8 +58,7 @@ def dump_recent(partition_model: PartitionModel, slots: NDArray[np.int32]) -> li
         arena.arrays.recents[slots].reshape(-1, RECENT_BYTES),
         [*generation],
     )
-    histories = map(partition_model.histories.block, slots.tolist())
-    return list(map(operator.add, rows.view(f"V{rows.shape[1]}").ravel().tolist(), histories))
+    return list(partition_model.histories.blocks(slots, rows))
 
 
 def with_history_of(recent: bytes, other: bytes) -> bytes:

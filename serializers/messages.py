@@ -15,6 +15,7 @@ from jiter import from_json
 from ..errors import CorruptError, RefusedError
 from ..learning.features.hashing import MAX_NESTING, embedded_json
 from ..learning.features.numbers import settled
+from .flat_records import read_flat
 from .layout import Layout, Pruner, getter
 from .packets import Kind
 from .times import read_time_ms
@@ -23,6 +24,7 @@ MAX_MESSAGE_BYTES, MAX_TEXT_CHARACTERS = 1_000_000, 256
 # The field of a message that has been read once and written again, so that no layout applies to it.
 REWRITTEN = "$collstream"
 _MAX_TIME_MS = 10**15
+_MIN_ROWS = 16  # Fewer messages do not repay looking for their common fields.
 _parse_json = functools.partial(from_json, cache_mode="keys")
 
 
@@ -46,10 +48,11 @@ class Messages(NamedTuple):
     """Many messages, with the fields of their records as columns."""
 
     ids: list[str | int | None]
-    features: list[dict[str, Any] | None]  # None for what is no record.
+    features: list[Any]  # None for what is no record. Otherwise dicts or, where there are `names`, rows of values.
     times_ms: list[int | None]
     stored: list[bytes]
     others: dict[int, Message | RefusedError]  # By place, in order: all that may be more than an unlabelled record.
+    names: tuple[str, ...] = ()
 
 
 class Parser:
@@ -89,37 +92,54 @@ class Parser:
     def parse(self, value: bytes | None) -> Message:
         return self.read(read_object(value), value)
 
-    def parse_many(self, values: Sequence[bytes | None]) -> "Messages":
-        """As `parse` would read each. The records that can wait as they are take no step of their own."""
-        ids, features, times_ms, plain = self._plain_records(values)
-        messages = Messages(ids, features, times_ms, list(values), {})  # type: ignore[arg-type]
+    def parse_many(self, values: Sequence[bytes | None]) -> Messages:
+        """As `parse` would read each, but for the order of a record's features, which may be that of its neighbours.
+
+        The records that can wait as they are take no step of their own.
+        """
+        messages, plain = self._plain_records(values)
+        ids, features, times_ms, stored, others, names = messages
         for place in itertools.compress(range(len(values)), map(operator.not_, plain)):
             try:
-                messages.others[place] = message = self.parse(values[place])
+                others[place] = message = self.parse(values[place])
             except RefusedError as refusal:
-                messages.others[place], features[place] = refusal.to_keep(), None
+                others[place], features[place] = refusal.to_keep(), None
             else:
-                ids[place], features[place], times_ms[place] = message.id, message.features, message.time_ms
-                messages.stored[place] = message.stored
+                ids[place], times_ms[place], stored[place] = message.id, message.time_ms, message.stored
+                features[place] = features[place] if names else message.features
         return messages
 
-    def _plain_records(self, values: Sequence[Any]) -> tuple[list[Any], list[Any], list[Any], list[bool]]:
+    def _plain_records(self, values: Sequence[Any]) -> tuple[Messages, list[bool]]:
         """Each value's id, features and time, and whether those are all that it has and need no more reading."""
-        layout, count = self.layout, len(values)
+        time_field, count = self.layout.time_field, len(values)
         if self._plain_fields and all(values) and max(map(len, values), default=0) <= MAX_MESSAGE_BYTES:
-            with contextlib.suppress(TypeError, ValueError):
-                bodies = list(map(_parse_json, values))
-                ids, features, times = (
-                    list(map(dict.get, bodies, itertools.repeat(field))) if field else [None] * count
-                    for field in (layout.id_field, layout.features_field, layout.time_field)
-                )
-                has_features = map(isinstance, features, itertools.repeat(dict))
-                plain = list(map(operator.and_, has_features, map(self._plain_fields.issuperset, bodies)))
-                if layout.time_field:
-                    times = [None if time is None else self._read_time_ms(time, layout.time_field) for time in times]
-                if _are_plain_ids(list(itertools.compress(ids, plain))):
-                    return ids, features, times, plain
-        return [None] * count, [None] * count, [None] * count, [False] * count
+            for read in (self._as_rows, self._as_dicts) if count >= _MIN_ROWS else (self._as_dicts,):
+                with contextlib.suppress(TypeError, ValueError):
+                    messages, plain = read(values)
+                    if time_field:
+                        times = messages.times_ms
+                        times[:] = [None if time is None else self._read_time_ms(time, time_field) for time in times]
+                    if _are_plain_ids(list(itertools.compress(messages.ids, plain))):
+                        return messages, plain
+        return Messages([None] * count, [None] * count, [None] * count, list(values), {}), [False] * count
+
+    def _as_rows(self, values: Sequence[bytes]) -> tuple[Messages, list[bool]]:
+        """Where no record has a feature that the first lacks."""
+        found = map(dict.get, map(_parse_json, values[:_MIN_ROWS]), itertools.repeat(self.layout.features_field))
+        names = tuple(dict.keys(next(filter(None, found), {})))
+        ids, rows, times, labels = read_flat(values, self.layout, names)
+        plain = list(map(operator.and_, map(bool, rows), map(operator.is_, labels, itertools.repeat(None))))
+        return Messages(ids, rows, times, list(values), {}, names), plain
+
+    def _as_dicts(self, values: Sequence[bytes]) -> tuple[Messages, list[bool]]:
+        layout, bodies = self.layout, list(map(_parse_json, values))
+        ids, features, times = (
+            list[Any](map(dict.get, bodies, itertools.repeat(field)) if field else [None] * len(values))
+            for field in (layout.id_field, layout.features_field, layout.time_field)
+        )
+        has_features = map(isinstance, features, itertools.repeat(dict))
+        plain = list(map(operator.and_, has_features, map(self._plain_fields.issuperset, bodies)))
+        return Messages(ids, features, times, list(values), {}), plain
 
     def read(self, body: dict[str, Any], value: bytes | None = None) -> Message:
         """`value` is the JSON that `body` came from, where there is one."""

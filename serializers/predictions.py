@@ -1,6 +1,7 @@
 """The messages of the predictions topic."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
@@ -30,34 +31,42 @@ class Predictions(NamedTuple):
 
 def dump_times(times_ms: NDArray[np.int64]) -> list[bytes]:
     """Each as a JSON string, in ISO 8601 and UTC. 0 is no time, as in a backtest of a file that has none."""
-    moments = times_ms.clip(_FIRST_MS, _LAST_MS).astype("datetime64[ms]")
+    moments = np.minimum(np.maximum(times_ms, _FIRST_MS), _LAST_MS).astype("datetime64[ms]")
     return orjson.dumps(moments, option=_TIMES)[1:-1].replace(b'"1970-01-01T00:00:00Z"', b"null").split(b",")
 
 
 def dump_predictions(predictions: Predictions, classes: Sequence[str]) -> list[bytes]:
-    """One template is filled for each record. A class whose probability is exactly 0 is not yet known, and left out."""
+    """Each is joined from columns of JSON. A class whose probability is exactly 0 is not yet known, and left out."""
     ids, sources, offsets, items, times_ms, labels, probabilities, models, drift = predictions
-    names = {name: orjson.dumps(name) for name in (*classes, None)}
-    rounded, shares = probabilities.astype(np.float64).round(6), list[Iterable[bytes]]()
+    names, same = {name: orjson.dumps(name) for name in (*classes, None)}, itertools.repeat
+    columns: list[Iterable[bytes]] = [same(b'{"id":'), map(orjson.dumps, ids), same(b',"time":'), dump_times(times_ms)]
+    columns.append(
+        map({name: b',"label":%b,"probabilities":{' % text for name, text in names.items()}.__getitem__, labels)
+    )
+    rounded = probabilities.astype(np.float64).round(6)
     if classes and probabilities.all():
-        inner = b",".join(names[name].replace(b"%", b"%%") + b":%b" for name in classes)
-        numbers = orjson.dumps(rounded.ravel(), option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
-        shares += [iter(numbers)] * len(classes)
+        shares = iter(_dump_numbers(rounded.ravel()))
+        for column, name in enumerate(classes):
+            columns += same(b"," * bool(column) + names[name] + b":"), shares
     else:
         rows = (zip(classes, *row, strict=True) for row in zip(rounded.tolist(), probabilities.tolist(), strict=True))
-        inner = b"%b"
-        shares.append(orjson.dumps({name: share for name, share, known in row if known})[1:-1] for row in rows)
-    if None in labels:
+        columns.append(orjson.dumps({name: share for name, share, known in row if known})[1:-1] for row in rows)
+    if not all(labels):
         models = [label and model for label, model in zip(labels, models, strict=True)]
-    middles = map(_middle, models, drift.tolist(), sources)
-    columns = [map(orjson.dumps, ids), dump_times(times_ms), map(names.get, labels), *shares, middles, offsets.tolist()]
-    template = b'{"id":%b,"time":%b,"label":%b,"probabilities":{' + inner + b'},%b,"offset":%d'
-    if (items >= 0).any():
-        template += b"%b"
-        columns.append(b',"item":%d' % item if item >= 0 else b"" for item in items.tolist())
-    return list(map((template + b"}").__mod__, zip(*columns, strict=True)))
+    runs = (same(_origin(source), len([*run])) for source, run in itertools.groupby(sources))
+    columns += map(_model, models, drift.tolist()), itertools.chain.from_iterable(runs), _dump_numbers(offsets.copy())
+    columns.append([b',"item":%d}' % n if n >= 0 else b"}" for n in items.tolist()] if items.max() >= 0 else same(b"}"))
+    return list(map(b"".join, zip(*columns, strict=False)))
+
+
+def _dump_numbers(numbers: NDArray[np.number]) -> list[bytes]:
+    return orjson.dumps(numbers, option=orjson.OPT_SERIALIZE_NUMPY)[1:-1].split(b",")
 
 
 @functools.lru_cache(maxsize=4096)
-def _middle(model: str | None, drift: bool, source: Source) -> bytes:
-    return orjson.dumps({"model": model, "drift": drift, "topic": source.topic, "partition": source.partition})[1:-1]
+def _model(model: str | None, drift: bool) -> bytes:
+    return b"}," + orjson.dumps({"model": model, "drift": drift})[1:-1]
+
+
+def _origin(source: Source) -> bytes:
+    return b',"topic":%b,"partition":%d,"offset":' % (orjson.dumps(source.topic), source.partition)

@@ -4,7 +4,7 @@ import itertools
 import struct
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple, Self, cast
+from typing import Any, NamedTuple, Self
 
 import cramjam
 import numpy as np
@@ -12,6 +12,7 @@ import orjson
 from numpy.typing import NDArray
 
 from ..errors import CorruptError
+from ..learning.byte_column import ByteColumn
 from .frames import Format
 
 # A label opens a whole block to read one record, and every block costs a row, so this is a compromise.
@@ -21,7 +22,7 @@ BLOCK = Format("a block of waiting messages", b"CSwb", 1)
 BLOCK_INDEX = Format("the index of a block", b"CSwi", 1)
 FORGOTTEN = Format("a forgotten device", b"CSwf", 1)
 
-# The numbers of an `Entry`, and then where its body and its served bytes are in the block.
+# The numbers of an `Entry`.
 NUMBERS = np.dtype(
     [
         ("digest", "<u8"),
@@ -31,9 +32,6 @@ NUMBERS = np.dtype(
         ("time_ms", "<i8"),
         ("event_ms", "<i8"),
         ("likeliest", "<u8"),
-        ("start", "<u4"),
-        ("body_bytes", "<u4"),
-        ("served_bytes", "<u4"),
     ]
 )
 # A key is 0 where there is no entry, or it has no id.
@@ -48,7 +46,8 @@ INDEX_ROW = np.dtype(
         ("minutes", "<u2", BLOCK_ENTRIES),
     ]
 )
-_NUMBERS = struct.Struct("<QIqiqqQIII")
+_NUMBERS, _BOUNDS = struct.Struct("<QIqiqqQ"), struct.Struct("<II")
+_BOUNDS_BYTES = 4 * (2 * BLOCK_ENTRIES + 1)
 _HEAD = struct.Struct("<BI")  # The number of entries, and the size of the JSON that holds their texts.
 _lz4: Any = vars(cramjam)["lz4"]  # Its stubs declare no submodules.
 _TEXT_TYPES = frozenset((str, type(None)))
@@ -80,34 +79,44 @@ class Entries:
     devices: list[str] = field(default_factory=list)
     ids: list[str | None] = field(default_factory=list)
     predicted: list[str | None] = field(default_factory=list)
-    bodies: list[bytes] = field(default_factory=list)
-    served: list[bytes | int] = field(default_factory=list)
+    bodies: ByteColumn = field(default_factory=ByteColumn.of)
+    served: ByteColumn = field(default_factory=ByteColumn.of)  # Empty for one that has yet to be served.
+    rows: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # Of those in their batch, else -1.
     numbers: NDArray[np.void] = field(default_factory=lambda: np.zeros(0, NUMBERS))
 
     @classmethod
     def of(cls, entries: Sequence[Entry]) -> Self:
         columns = [list(column) for column in itertools.islice(zip(*entries, strict=True), 5)] or [[] for _ in range(5)]
-        return cls(*columns, numbers=np.array([(*entry[5:], 0, 0, 0) for entry in entries], NUMBERS))
+        devices, ids, predicted, bodies, served = columns
+        rows = np.array([each if isinstance(each, int) else -1 for each in served], np.int64)
+        served = ByteColumn.of(b"" if isinstance(each, int) else each for each in served)
+        numbers = np.array([entry[5:] for entry in entries], NUMBERS)
+        return cls(devices, ids, predicted, ByteColumn.of(bodies), served, rows, numbers)
 
     def __len__(self) -> int:
         return len(self.devices)
 
     def __getitem__(self, at: int) -> Entry:
-        texts = self.devices[at], self.ids[at], self.predicted[at]
-        return Entry(*texts, self.bodies[at], self.served[at], *self.numbers.item(at)[:-3])
+        served = self.served[at] if (row := self.rows.item(at)) < 0 else row
+        return Entry(
+            self.devices[at], self.ids[at], self.predicted[at], self.bodies[at], served, *self.numbers.item(at)
+        )
 
     def __iter__(self) -> Iterator[Entry]:
         return map(self.__getitem__, range(len(self)))
 
-    def _lists(self) -> tuple[list, ...]:
-        return self.devices, self.ids, self.predicted, self.bodies, self.served
-
-    def part(self, start: int, end: int | None = None) -> "Entries":
-        return Entries(*(column[start:end] for column in self._lists()), numbers=self.numbers[start:end].copy())
+    def part(self, start: int, end: int) -> "Entries":
+        texts = self.devices[start:end], self.ids[start:end], self.predicted[start:end]
+        arrays = self.rows[start:end].copy(), self.numbers[start:end].copy()
+        return Entries(*texts, self.bodies.part(start, end), self.served.part(start, end), *arrays)
 
     def extend(self, more: "Entries") -> None:
-        for column, added in zip(self._lists(), more._lists(), strict=True):
-            column += added
+        self.devices += more.devices
+        self.ids += more.ids
+        self.predicted += more.predicted
+        self.bodies = ByteColumn.joined((self.bodies, more.bodies))
+        self.served = ByteColumn.joined((self.served, more.served))
+        self.rows = np.concatenate((self.rows, more.rows))
         self.numbers = np.frombuffer(bytearray().join((self.numbers.data, more.numbers.data)), NUMBERS)
 
 
@@ -135,20 +144,23 @@ def renumber_likeliest(packed: int, numbers: Sequence[int]) -> int:
     return sum(pair << _PAIR_BITS * rank for rank, pair in enumerate(kept))
 
 
-def dump_blocks(entries: Entries) -> list[bytes]:
-    """A row for each BLOCK_ENTRIES of the entries, which have all been served."""
-    numbers, parts, rows = entries.numbers, [b""] * (2 * len(entries)), []
-    parts[::2], parts[1::2] = entries.bodies, cast(list[bytes], entries.served)
-    sizes = np.fromiter(map(len, parts), np.int64, len(parts))
-    starts = (sizes.cumsum() - sizes)[::2]
-    numbers["start"] = starts - starts[::BLOCK_ENTRIES].repeat(BLOCK_ENTRIES)[: len(starts)]
-    numbers["body_bytes"], numbers["served_bytes"] = sizes[::2], sizes[1::2]
-    packed = numbers.tobytes()
-    for start in range(0, len(entries), BLOCK_ENTRIES):
-        end = min(start + BLOCK_ENTRIES, len(entries))
+def dump_blocks(entries: Entries, count: int | None = None) -> list[bytes]:
+    """A row for each BLOCK_ENTRIES of the first `count` entries, which have all been served.
+
+    It holds their texts, their numbers, the bounds of their bodies and then of their served bytes, and those bytes.
+    """
+    count, rows = len(entries) if count is None else count, []
+    numbers, bodies, served = entries.numbers.tobytes(), entries.bodies, entries.served
+    starts = np.arange(0, count, BLOCK_ENTRIES)
+    edges = np.minimum(starts[:, None] + np.arange(BLOCK_ENTRIES + 1), count)
+    own, other = bodies.bounds[edges], served.bounds[edges]
+    bounds = np.hstack((own[:, :-1] - own[:, :1], other - other[:, :1] + own[:, -1:] - own[:, :1])).astype("<u4")
+    spans = np.hstack([each[:, ::BLOCK_ENTRIES] for each in (edges, own, other)]).tolist()
+    for block_bounds, (start, end, body_start, body_end, served_start, served_end) in zip(bounds, spans, strict=True):
         texts = orjson.dumps((entries.devices[start:end], entries.ids[start:end], entries.predicted[start:end]))
-        head = _HEAD.pack(end - start, len(texts)), texts, packed[start * _NUMBERS.size : end * _NUMBERS.size]
-        rows.append(BLOCK.seal(bytes(_lz4.compress_block(b"".join((*head, *parts[2 * start : 2 * end]))))))
+        head = _HEAD.pack(end - start, len(texts)), texts, numbers[start * _NUMBERS.size : end * _NUMBERS.size]
+        parts = *head, block_bounds.data, bodies.data[body_start:body_end], served.data[served_start:served_end]
+        rows.append(BLOCK.seal(bytes(_lz4.compress_block(b"".join(parts)))))
     return rows
 
 
@@ -171,7 +183,7 @@ class Block:
         if not (
             type(devices) is type(ids) is type(predicted) is list
             and len(devices) == len(ids) == len(predicted) == self._count <= BLOCK_ENTRIES
-            and self._numbers_at + self._count * _NUMBERS.size <= len(data)
+            and self._numbers_at + self._count * _NUMBERS.size + _BOUNDS_BYTES <= len(data)
         ):
             raise CorruptError(f"{BLOCK.name} is corrupt: its parts do not match")
 
@@ -179,9 +191,12 @@ class Block:
         (devices, ids, predicted), data = self._texts, self._data
         if at >= self._count or type(devices[at]) is not str or not {type(ids[at]), type(predicted[at])} <= _TEXT_TYPES:
             raise CorruptError(f"{BLOCK.name} is corrupt: it has no entry {at}")
-        *numbers, start, body_bytes, served_bytes = _NUMBERS.unpack_from(data, self._numbers_at + at * _NUMBERS.size)
-        start += self._numbers_at + self._count * _NUMBERS.size
-        body, served = data[start : start + body_bytes], data[start + body_bytes : start + body_bytes + served_bytes]
+        numbers = _NUMBERS.unpack_from(data, self._numbers_at + at * _NUMBERS.size)
+        base = (bounds_at := self._numbers_at + self._count * _NUMBERS.size) + _BOUNDS_BYTES
+        start, end = _BOUNDS.unpack_from(data, bounds_at + 4 * at)
+        body = data[base + start : base + end]
+        start, end = _BOUNDS.unpack_from(data, bounds_at + 4 * (BLOCK_ENTRIES + at))
+        served = data[base + start : base + end]
         return Entry(devices[at], ids[at], predicted[at], body, served, *numbers)
 
     def __iter__(self) -> Iterator[Entry]:

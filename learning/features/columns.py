@@ -31,6 +31,7 @@ from .hashing import (
 
 # Columns have a fixed cost, which fewer records do not repay.
 _MIN_COLUMN_RECORDS = 6
+_NEAR_A_LIMIT = RefusedError, OverflowError, struct.error  # Then each record is hashed alone, to find which.
 _NUMBER_TYPES, _TEXT_TYPES = frozenset((int, float, type(None))), frozenset((str, bool, type(None)))
 # PACKED as one number, since numpy copies structs field by field. Its value is the imaginary part.
 _ENTRY = np.complex128
@@ -45,7 +46,7 @@ class _Ragged(NamedTuple):
 def hash_records(records: Sequence[Features]) -> tuple[HashedBatch, dict[int, RefusedError]]:
     """A row for each record. One that is past a limit gets an empty row, and its refusal is returned by its place."""
     if len(records) >= _MIN_COLUMN_RECORDS:
-        with contextlib.suppress(RefusedError, OverflowError, struct.error):  # Then some record is near a limit.
+        with contextlib.suppress(*_NEAR_A_LIMIT):
             if (ragged := _objects(records, "", 1)).counts.max() <= MAX_FEATURES:
                 return unpack(*ragged), {}
     rows, refusals = [], {}
@@ -56,6 +57,14 @@ def hash_records(records: Sequence[Features]) -> tuple[HashedBatch, dict[int, Re
             rows.append(b"")
             refusals[place] = refusal.to_keep()
     return unpack(*_ragged(rows)), refusals
+
+
+def hash_rows(names: tuple[str, ...], rows: Sequence[Sequence[Any]]) -> tuple[HashedBatch, dict[int, RefusedError]]:
+    """The same, for records that are each a value, or None, for these features."""
+    with contextlib.suppress(*_NEAR_A_LIMIT):
+        if rows and (ragged := _alike(rows, names, "", 1)).counts.max() <= MAX_FEATURES:
+            return unpack(*ragged), {}
+    return hash_records([dict(zip(names, row, strict=True)) for row in rows])
 
 
 def encode(records: Iterable[Features]) -> HashedBatch:
@@ -74,7 +83,7 @@ def _ragged(rows: list[bytes]) -> _Ragged:
 def _objects(records: Sequence[Features], prefix: str, depth: int) -> _Ragged:
     shapes = list(map(tuple, records))
     if shapes.count(shapes[0]) == len(shapes):
-        return _alike(records, shapes[0], prefix, depth)
+        return _alike(list(map(dict.values, records)), shapes[0], prefix, depth)  # type: ignore[arg-type]
     groups, parts, order, rare = defaultdict[tuple[str, ...], list[int]](list), [], [], []
     for place, shape in enumerate(shapes):
         groups[shape].append(place)
@@ -82,7 +91,7 @@ def _objects(records: Sequence[Features], prefix: str, depth: int) -> _Ragged:
         if len(places) < _MIN_COLUMN_RECORDS:
             rare += places
         else:
-            parts.append(_alike([records[place] for place in places], shape, prefix, depth))
+            parts.append(_alike([records[place].values() for place in places], shape, prefix, depth))
             order += places
     pack = pack_record if depth == 1 else functools.partial(pack_value, prefix[:-1], depth=depth - 1)
     parts.append(_ragged([pack(records[place]) for place in rare]))
@@ -94,11 +103,11 @@ def _objects(records: Sequence[Features], prefix: str, depth: int) -> _Ragged:
     return _Ragged(counts, packed)
 
 
-def _alike(records: Sequence[Features], shape: tuple[str, ...], prefix: str, depth: int) -> _Ragged:
-    """Of records that have these fields, in this order."""
+def _alike(records: Sequence[Iterable[Any]], shape: tuple[str, ...], prefix: str, depth: int) -> _Ragged:
+    """Of records that are the values of these fields, in this order."""
     if len(shape) > MAX_FEATURES:
         raise OverflowError
-    cells, width = list(itertools.chain.from_iterable(map(dict.values, records))), len(shape)  # type: ignore[arg-type]
+    cells, width = list(itertools.chain.from_iterable(records)), len(shape)
     counts, parts, size = np.ones((width, len(records)), np.int64), list[NDArray[np.void]](), 0
     numeric, numbers, codes, firsts = list[int](), list[Any](), list[bytes](), np.empty(width, np.int64)
     for field, name in enumerate(shape):

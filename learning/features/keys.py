@@ -9,9 +9,10 @@ work in kernels, on Python's integers and on whole arrays.
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ..compiled.arrays import Keys
-from ..compiled.jit import helper_kernel, kernel_no_alloc, kernel_or_python
+from ..compiled.arrays import Bytes, Keys
+from ..compiled.jit import as_int64, helper_kernel, kernel_no_alloc, kernel_or_python
 from .hashing import NUMBER, HashedBatch
 
 # After numbers, categories and words comes one more kind. Among inputs it is two words that are neighbours among a
@@ -22,6 +23,7 @@ BIAS_KEY = 0xFFFF  # The input that every record has. No feature's key is as low
 _KIND_SHIFT, _NAME_SHIFT, _NAME_MASK, _VALUE_MASK = 60, 32, 0xFFFFFFF, 0xFFFFFFFF
 
 
+@kernel_or_python
 def make_key(kind: Any, name_hash: Any, value: Any) -> Any:
     """`value` is a number's bin, or the hash of a category or word."""
     return kind << _KIND_SHIFT | (name_hash & _NAME_MASK) << _NAME_SHIFT | value
@@ -29,8 +31,15 @@ def make_key(kind: Any, name_hash: Any, value: Any) -> Any:
 
 def entry_keys(rows: HashedBatch) -> Keys:
     """The key of each entry of a batch. Numbers are unbinned."""
-    values = np.where(rows.kinds == NUMBER, UNBINNED, rows.tokens).astype(np.int64)
-    return make_key(rows.kinds.astype(np.int64), rows.names.astype(np.int64), values)
+    _write_keys(rows.kinds, rows.names, rows.tokens, keys := np.empty(len(rows.kinds), np.int64))
+    return keys
+
+
+@kernel_no_alloc
+def _write_keys(kinds: Bytes, names: NDArray[np.uint32], tokens: NDArray[np.uint32], keys: Keys) -> None:
+    for entry in range(len(keys)):
+        value = UNBINNED if kinds[entry] == NUMBER else as_int64(tokens[entry])
+        keys[entry] = make_key(as_int64(kinds[entry]), as_int64(names[entry]), value)
 
 
 @kernel_or_python

@@ -1,35 +1,51 @@
 """A record as it was served: its derived features and its meta-features, which wait with it for its label."""
 
-from collections.abc import Iterable
-
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
+from ..byte_column import ByteColumn
+from ..compiled.arrays import Bytes, Flags, Indices
+from ..compiled.jit import as_int64, inline_kernel, kernel_no_alloc
+from ..compiled.memory import copy
 from ..history.derived import DerivedBatch, is_whole, served_bytes
 
 _MARK = b"\x80\x00"  # No meta-features start so. Without it there are only those.
 MARK_BYTES = len(_MARK)
 
 
-def join_served(derived: Iterable[bytes], meta_features: Iterable[bytes]) -> list[bytes]:
-    return [_MARK + own + rest if own else rest for own, rest in zip(derived, meta_features, strict=False)]
+def join_served(
+    derived: DerivedBatch, header: bytes, values: NDArray[np.int8] | None = None, wanted: Flags | None = None
+) -> ByteColumn:
+    """Each record's bytes, or none where it is not `wanted`. Its meta-features are the header and its row of values."""
+    count, head = len(derived.starts), np.frombuffer(bytearray(_MARK + header), np.uint8)
+    rows = np.empty((count, 0), np.uint8)
+    if values is not None and values.size:
+        rows = np.ascontiguousarray(values).view(np.uint8).reshape(count, -1)
+    sizes = np.where(derived.starts < 0, 0, derived.ends - derived.starts + MARK_BYTES) + len(header) + rows.shape[1]
+    if wanted is not None:
+        sizes *= wanted
+    _write(derived, head, rows, sizes, data := np.empty(sizes.sum(), np.uint8))
+    return ByteColumn(data.tobytes(), sizes)
 
 
-def served_records(derived: DerivedBatch, header: bytes, values: NDArray[np.int8]) -> list[bytes]:
-    """`join_served` for a batch, whose meta-features are this header and each row of `values`."""
-    (count, classes, inputs), sizes = values.shape, np.where(derived.starts < 0, 0, derived.ends - derived.starts)
-    size = int(sizes.max(initial=0))
-    is_even = bool(size) and sizes.min() == size  # As where all records have the same numbers.
-    start = (MARK_BYTES + size) * is_even
-    rows = np.empty((count, start + len(header) + classes * inputs), np.uint8)
-    rows[:, start : start + len(header)] = np.frombuffer(header, np.uint8)
-    rows[:, start + len(header) :] = values.view(np.uint8).reshape(count, classes * inputs)
-    if is_even:
-        rows[:, :MARK_BYTES] = np.frombuffer(_MARK, np.uint8)
-        rows[:, MARK_BYTES:start] = sliding_window_view(derived.data, size)[derived.starts]
-    records = rows.view(f"V{rows.shape[1]}").ravel().tolist()
-    return records if is_even else join_served(derived.records(), records)
+@kernel_no_alloc
+def _write(derived: DerivedBatch, head: Bytes, rows: Bytes, sizes: Indices, data: Bytes) -> None:
+    """`head` is the mark and then the header."""
+    end = as_int64(0)
+    for record in range(len(sizes)):
+        if not sizes[record]:
+            continue
+        if derived.starts[record] >= 0:
+            end = _append(data, end, head[:MARK_BYTES])
+            end = _append(data, end, derived.data[derived.starts[record] : derived.ends[record]])
+        end = _append(data, end, head[MARK_BYTES:])
+        end = _append(data, end, rows[record])
+
+
+@inline_kernel
+def _append(data: Bytes, end: int, part: Bytes) -> int:
+    copy(as_int64(data.ctypes.data) + end, as_int64(part.ctypes.data), len(part))
+    return end + len(part)
 
 
 def split_served(served: bytes) -> tuple[bytes, bytes]:

@@ -113,11 +113,6 @@ class DerivedBatch(NamedTuple):
         ends = sizes.cumsum()
         return cls(np.where(sizes > 0, ends - sizes, -1), ends, data)
 
-    def records(self) -> list[bytes]:
-        """The inverse of `of`."""
-        data, starts = self.data.tobytes(), np.where(self.starts < 0, self.ends, self.starts)
-        return list(map(data.__getitem__, map(slice, starts.tolist(), self.ends.tolist())))
-
     def replaced(self, rows: Sequence[int], records: Sequence[bytes]) -> "DerivedBatch":
         """A batch with other bytes for these rows."""
         other, starts, ends = self.of(records), self.starts.copy(), self.ends.copy()

@@ -63,7 +63,6 @@ HEAD_BYTES, NUMBER_BYTES = HEAD.itemsize, NUMBER.itemsize
 MAX_HISTORY_BYTES = HEAD_BYTES + MAX_TRACKED_NUMBERS * NUMBER_BYTES
 _HEAD_FIELDS: Any = HEAD.fields
 _NUMBER_FIELDS: Any = NUMBER.fields
-NUMBERS_OFFSET = _HEAD_FIELDS["numbers"][1]
 # In words of four bytes.
 _HEAD_FLOATS = slice(_HEAD_FIELDS["age_days"][1] // 4, _HEAD_FIELDS["records"][1] // 4)
 _FIRST_FLOAT, _FIRST_SPREAD = _NUMBER_FIELDS["last"][1] // 4, _NUMBER_FIELDS["spread"][1] // 4

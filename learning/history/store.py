@@ -1,18 +1,18 @@
 """The histories of a partition's open devices, by slot."""
 
-import ctypes
 import weakref
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..compiled.arrays import Flags, Indices
-from ..compiled.jit import kernel_no_alloc
-from ..compiled.memory import copy_in, free
+from ..byte_column import ByteColumn
+from ..compiled.arrays import Bytes, Flags, Indices
+from ..compiled.jit import as_int64, inline_kernel, kernel_no_alloc
+from ..compiled.memory import copy, copy_in, free
 from ..features.hashing import HashedBatch
 from .derived import MAX_SERVED_BYTES, DerivedBatch
 from .scratch import new_scratch
-from .state import HEAD_BYTES, NUMBER_BYTES, NUMBERS_OFFSET, history_of
+from .state import HEAD_BYTES, MAX_HISTORY_BYTES, NUMBER_BYTES, history_of
 from .update import HistoryEvents, run_history
 
 
@@ -41,10 +41,13 @@ class HistoryStore:
 
     def block(self, slot: int) -> bytes:
         """A copy of a device's history, or no bytes if it has none."""
-        if not (address := self._covering(slot).item(slot)):
-            return b""
-        numbers = ctypes.c_uint16.from_address(address + NUMBERS_OFFSET).value
-        return ctypes.string_at(address, HEAD_BYTES + numbers * NUMBER_BYTES)
+        return self.blocks(np.array([slot]), np.empty((1, 0), np.uint8))[0]
+
+    def blocks(self, slots: NDArray[np.integer], prefixes: Bytes) -> ByteColumn:
+        """The same for many devices, each after its row of `prefixes`."""
+        addresses, sizes = self._covering(int(slots.max(initial=0)))[slots], np.empty(len(slots), np.int64)
+        data = np.empty(len(slots) * (prefixes.shape[1] + MAX_HISTORY_BYTES), np.uint8)
+        return ByteColumn(data[: _copy_out(addresses, prefixes, sizes, data)].tobytes(), sizes)
 
     def restore(self, slot: int, block: bytes) -> None:
         """Fill a slot that was just opened, from a block that has passed `is_valid_history`."""
@@ -56,13 +59,30 @@ class HistoryStore:
         self.nbytes -= _release(addresses[slot : slot + 1])
 
 
+@inline_kernel
+def _size_of(address: int) -> int:
+    return HEAD_BYTES + len(history_of(address).numbers) * NUMBER_BYTES if address else 0
+
+
+@kernel_no_alloc
+def _copy_out(addresses: Indices, prefixes: Bytes, sizes: Indices, data: Bytes) -> int:
+    """Write each prefix and block end to end, and their size. Returns where they end."""
+    end, width = as_int64(0), prefixes.shape[1]
+    for at in range(len(addresses)):
+        target, sizes[at] = as_int64(data.ctypes.data) + end, width + _size_of(addresses[at])
+        copy(target, as_int64(prefixes.ctypes.data) + at * width, width)
+        copy(target + width, addresses[at], sizes[at] - width)
+        end += sizes[at]
+    return end
+
+
 @kernel_no_alloc
 def _release(addresses: Indices) -> int:
     """Free these blocks, and return their size."""
     size_bytes = 0
     for slot in range(len(addresses)):
         if addresses[slot]:
-            size_bytes += HEAD_BYTES + len(history_of(addresses[slot]).numbers) * NUMBER_BYTES
+            size_bytes += _size_of(addresses[slot])
             free(addresses[slot])
             addresses[slot] = 0
     return size_bytes

@@ -2,12 +2,14 @@
 
 import itertools
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from ..byte_column import ByteColumn
 from ..compiled.arrays import Flags, Floats, Indices
 from ..device.arena import DeviceArena
 from ..device.corrections import DROPPED
@@ -29,7 +31,7 @@ from ..features.quantiles import rank_rows
 from ..fleet.borrowing import Borrowing
 from ..fleet.classes import MAX_CLASSES, Classes
 from ..fleet.peer_candidates import PeerCandidate, choose_number, make_candidate
-from ..fleet.served import join_served, served_records, split_served
+from ..fleet.served import join_served, split_served
 from ..fleet.snapshots import PeerModel, SharedModels
 from ..fleet.training_context import NO_ROW, TrainingContexts, write_contexts
 from ..history.derived import DerivedBatch
@@ -68,7 +70,7 @@ class Outcome(NamedTuple):
     answers: NDArray[np.int32]  # -1 before any label.
     models: list[str]
     drift: Flags
-    served: list[bytes]  # To keep with the record, for its label.
+    served: ByteColumn  # To keep with the record, for its label. A label event's is empty.
     drifted: int  # Flags newly raised.
     # These have an item for each label event. Classes are spelled as in answers.
     labels: list[str | None]  # None if it was withdrawn, or not admitted as a class.
@@ -200,6 +202,7 @@ class PartitionModel:
         labels: Sequence[LabelEvent],
         times_ms: Indices | None = None,
         repeats: Mapping[int, bytes | int] = {},
+        computing: Callable[[], AbstractContextManager[object]] = nullcontext,
     ) -> Outcome:
         """Take the events in order; one that no label names is predicted. How they are batched changes no prediction.
 
@@ -207,32 +210,22 @@ class PartitionModel:
         `labels` are in the order of their events, and `features` are those of their records, by event. A user's model
         may ask for any event's. A time of 0 is none. `repeats` has, by event, how a record was served before, as in a
         `LabelEvent`. Such an event is predicted with the derived features that it had then, and changes nothing.
+        `computing` surrounds the part that is nearly all kernels, and that changes nothing which partitions share.
         """
         numbers, previous = self._admit(slots, labels)
         self.use(self.borrowing.shared)
         self.arena.refit(slots)
         options, borrowing, count = self.options, self.borrowing, len(slots)
         fleet, labelled = borrowing.shared.fleet, np.array([label.event for label in labels], np.int64)
-        ranked = rank_rows(rows, fleet.quantiles) if fleet else self.first_quantiles.rank(rows, labelled.tolist())
-        inputs, regions = make_inputs(ranked), make_regions(ranked, options.bins, self._max_regions, options.grid)
-        served_before = {**repeats, **{label.event: label.served for label in labels}}
-        derived = self._derive(slots, rows, times_ms, served_before)
-        events = Events(
-            slots,
-            labels=np.full(count, PREDICT, np.int32),
-            previous=np.full(count, NO_CLASS, np.int32),
-            tags=np.zeros(count, np.int32),
-            windowed=np.ones(count, np.bool_),
-            inputs=inputs,
-            regions=regions,
-            shared=borrowing.predict(rows, inputs, derived, features),
-        )
+        kinds, replaced = np.full(count, PREDICT, np.int32), np.full(count, NO_CLASS, np.int32)
+        tags, (windowed, is_record) = np.zeros(count, np.int32), np.ones((2, count), np.bool_)
         if repeats:
-            events.labels[list(repeats)] = REPEAT
+            kinds[list(repeats)] = REPEAT
         if labels:
-            events.labels[labelled], events.previous[labelled] = numbers, previous
-            events.tags[labelled] = _tags([label.record for label in labels])
-            events.windowed[labelled] = [label.windowed for label in labels]
+            kinds[labelled], replaced[labelled], is_record[labelled] = numbers, previous, False
+            tags[labelled] = _tags([label.record for label in labels])
+            windowed[labelled] = [label.windowed for label in labels]
+        served_before = {**repeats, **{label.event: label.served for label in labels}}
         results = EventResults(
             probabilities=np.zeros((count, borrowing.classes), np.float32),
             answers=np.full(count, -1, np.int32),
@@ -240,11 +233,26 @@ class PartitionModel:
             drift=np.zeros(count, np.bool_),
             meta_features=np.zeros((count, borrowing.classes, len(borrowing.input_ids)), np.int8),
             responsibilities=np.zeros((count, EXPERTS), np.float32),
-            unnamed=np.zeros(len(regions.keys), np.bool_),
+            unnamed=np.zeros(2 * len(rows.values) + count, np.bool_),  # As many as there can be regions.
         )
-        run_events(events, self.arena.arrays, self._pool, self._loop, self.rules, results)
-        users = self._defer_to_users(events.shared, results) if borrowing.deference.models else {}
-        served, contexts = served_records(derived, self._header, results.meta_features), []
+        with computing():
+            ranked = rank_rows(rows, fleet.quantiles) if fleet else self.first_quantiles.rank(rows, labelled.tolist())
+            inputs, regions = make_inputs(ranked), make_regions(ranked, options.bins, self._max_regions, options.grid)
+            derived = self._derive(slots, rows, times_ms, served_before)
+            shared = borrowing.predict(rows, inputs, derived, features)
+            events = Events(
+                slots,
+                labels=kinds,
+                previous=replaced,
+                tags=tags,
+                windowed=windowed,
+                inputs=inputs,
+                regions=regions,
+                shared=shared,
+            )
+            run_events(events, self.arena.arrays, self._pool, self._loop, self.rules, results)
+            served = join_served(derived, self._header, results.meta_features, is_record)
+        users, contexts = self._defer_to_users(events.shared, results) if borrowing.deference.models else {}, []
         if labels:
             self._name_regions(events, results.unnamed, features)
             self._labels_since_candidates += len(labels)
@@ -319,7 +327,8 @@ class PartitionModel:
         numbers = map_classes(source, generation, self.classes)[: len(old)]
         values, kept = np.zeros((len(self.classes.names), len(input_ids)), np.int8), np.flatnonzero(numbers != DROPPED)
         values[numbers[kept]] = old[kept]
-        return join_served([derived], [write_header(input_ids, self.classes.generation) + values.tobytes()])[0]
+        header = write_header(input_ids, self.classes.generation)
+        return join_served(DerivedBatch.of([derived]), header, values[None])[0]
 
     def _name_regions(self, events: Events, unnamed: Flags, features: Mapping[int, Features]) -> None:
         entries = np.flatnonzero(unnamed)

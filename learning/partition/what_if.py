@@ -10,6 +10,7 @@ from ..features.batches import concatenate, select_entries, select_rows
 from ..features.hashing import NUMBER, HashedBatch
 from ..fleet.served import join_served, split_served
 from ..history.baseline import Baseline, as_usual
+from ..history.derived import DerivedBatch
 from .model import PartitionModel
 
 
@@ -43,6 +44,6 @@ def predict_what_if(
     copies = select_rows(both._replace(starts=both.starts[[0, -1]]), np.zeros(count, np.int64))
     known_levels = dict(zip(names[known].tolist(), levels[known].tolist(), strict=True))
     altered = as_usual(derived, known_levels, usual.numbers.shares, reset[:, known])
-    repeats = dict(enumerate(join_served(altered, [meta_features] * count)))
+    repeats = dict(enumerate(join_served(DerivedBatch.of(altered), meta_features)))
     slots = np.full(count, record.slot, np.int32)
     return model.step(slots, select_entries(copies, kept.ravel()), {}, [], repeats=repeats).probabilities

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from ...learning.byte_column import ByteColumn
 from ...learning.features.batches import concatenate, select_rows
 from ...learning.features.columns import encode
 from ...learning.features.hashing import Features, HashedBatch
@@ -51,7 +52,7 @@ class Answers(NamedTuple):
     """For each record of a batch."""
 
     predicted: list[str | None]
-    served: list[bytes]
+    served: ByteColumn
     likeliest: NDArray[np.int64]
     output: Output
     probabilities: NDArray[np.float32]  # [record, class]
@@ -88,8 +89,7 @@ class BatchRunner:
         times_ms = np.zeros(len(slots), np.int64)
         times_ms[record_events] = arrivals.records.numbers["event_ms"]
         repeated = {record_events.item(row): _by_event(first.served, record_events) for row, first in repeats.items()}
-        with out_of_turn():
-            outcome = self._model.step(slots, hashed, features, labels, times_ms, repeated)
+        outcome = self._model.step(slots, hashed, features, labels, times_ms, repeated, out_of_turn)
         answers = self._answer(arrivals, outcome, record_events)
         fresh = np.delete(np.arange(count), list(repeats)) if repeats else slice(None)
         self._cache.count_records(slots[record_events][fresh], arrivals.records.numbers["time_ms"][fresh])
@@ -103,7 +103,7 @@ class BatchRunner:
         return answers
 
     def _answer(self, arrivals: Arrivals, outcome: Outcome, events: NDArray[np.int64]) -> Answers:
-        records, served = arrivals.records, list(map(outcome.served.__getitem__, events.tolist()))
+        records, served = arrivals.records, outcome.served.select(events)
         predicted = np.array([*outcome.classes, None], object)[outcome.answers[events]].tolist()
         models = list(map(outcome.models.__getitem__, events.tolist()))
         self._count_answers(models, predicted)

@@ -13,6 +13,7 @@ from ..stages.protocol import KeyValueStore
 from .rows import ACTIVITY_PREFIX, LEARNED_PREFIX
 
 _OVERHEAD_BYTES, _ACTIVITY_ROW_BYTES, _SWEPT_PER_CHECKPOINT = 250, 100, 200
+_WRITTEN_TOGETHER = 128  # So many devices' rows stay in the processor's cache while they are built.
 _ANSWERED, _LEARNED = 1, 2
 _RECENT_MASK = (1 << RECENT_LABELS) - 1
 # The partitions of one process share its cache equally.
@@ -131,9 +132,11 @@ class DeviceCache(dict[str, int]):
 
     def _write(self, slots: NDArray[np.int32]) -> None:
         put, names = self._table.put, self._names
-        rows = dump_activities(self._counters[slots], dump_recent(self._partition_model, slots))
-        for slot, row in zip(slots.tolist(), rows, strict=True):
-            put(ACTIVITY_PREFIX + names[slot].encode(), row)
+        for start in range(0, len(slots), _WRITTEN_TOGETHER):
+            some = slots[start : start + _WRITTEN_TOGETHER]
+            rows = dump_activities(self._counters[some], dump_recent(self._partition_model, some))
+            for slot, row in zip(some.tolist(), rows, strict=True):
+                put(ACTIVITY_PREFIX + names[slot].encode(), row)
         for slot in slots[self._changes[slots] >= _LEARNED].tolist():
             put(LEARNED_PREFIX + names[slot].encode(), row := dump_learned(self._partition_model, slot))
             self._learned_row_bytes += (len(row) - self._learned_row_bytes) / 16

@@ -4,15 +4,15 @@ import bisect
 import functools
 import itertools
 import operator
-from collections.abc import Sequence
-from typing import cast
+from typing import Any
 
 import numpy as np
 
 from ...errors import RefusedError
+from ...learning.byte_column import ByteColumn
 from ...learning.features.batches import concatenate
-from ...learning.features.columns import encode, hash_records
-from ...learning.features.hashing import Features, HashedBatch
+from ...learning.features.columns import encode, hash_records, hash_rows
+from ...learning.features.hashing import HashedBatch
 from ...serializers.labels import Label, Origin
 from ...serializers.messages import Message, Messages, Parser
 from ...serializers.packets import Packet, Source
@@ -59,7 +59,8 @@ class Intake:
         self._clear()
 
     def _clear(self) -> None:
-        self._devices, self._bodies, self._ids = list[str](), list[bytes](), list[str | int | None]()
+        self._devices, self._bodies, self._ids = list[str](), list[ByteColumn](), list[str | int | None]()
+        self._id_texts: list[str | None] = []
         self._sources, self._hashed = list[Source](), list[HashedBatch]()
         self._numbers, self._said_ms = [np.zeros(0, _OPAQUE)], [np.zeros(0, np.int64)]
         self._partial, self._labels = list[int](), list[ArrivingLabel]()
@@ -77,7 +78,7 @@ class Intake:
         numbers = np.zeros(len(is_record), NUMBERS)
         numbers["source"], numbers["offset"] = source, packet.offsets[part]
         numbers["item"], numbers["event_ms"] = packet.items[part] if packet.items else -1, packet.times_ms[part]
-        numbers["time_ms"] = numbers["event_ms"].clip(position.reached_ms, max(position.reached_ms, packet.routed_ms))
+        numbers["time_ms"] = np.maximum(np.minimum(numbers["event_ms"], packet.routed_ms), position.reached_ms)
         said_ms = np.zeros(len(is_record), np.int64)
         if messages.times_ms.count(None) < len(is_record):
             has_time = np.array([time_ms is not None for time_ms in messages.times_ms])
@@ -103,15 +104,16 @@ class Intake:
         self._numbers.append(numbers.view(_OPAQUE)[records])
         self._said_ms.append(said_ms[records])
         self._devices += itertools.compress(packet.devices[part], is_record)
-        self._ids += itertools.compress(messages.ids, is_record)
-        self._bodies += itertools.compress(messages.stored, is_record)
+        self._ids += (ids := list(itertools.compress(messages.ids, is_record)))
+        self._id_texts += _texts(ids)
+        self._bodies.append(ByteColumn.of(itertools.compress(messages.stored, is_record)))
         self._sources += [packet.source] * (len(self._devices) - len(self._sources))
 
     def _hash(self, messages: Messages) -> list[bool]:
         """Take in the records' features, and refuse those past a limit. Returns which messages are records still."""
         is_record = list(map(operator.is_not, messages.features, itertools.repeat(None)))
-        features = cast(list[Features], list(itertools.compress(messages.features, is_record)))
-        hashed, refusals = hash_records(features)
+        features = list(itertools.compress(messages.features, is_record))
+        hashed, refusals = hash_rows(messages.names, features) if messages.names else hash_records(features)
         if refusals:
             places = np.flatnonzero(is_record).tolist()
             for row, refusal in refusals.items():
@@ -146,7 +148,8 @@ class Intake:
 
     def take(self) -> Arrivals:
         count, numbers = len(self._devices), np.concatenate(self._numbers).view(NUMBERS)
-        records = Entries(self._devices, _texts(self._ids), [None] * count, self._bodies, [*range(count)], numbers)
+        bodies, served = ByteColumn.joined(self._bodies), ByteColumn(b"", np.zeros(count, np.int64))
+        records = Entries(self._devices, self._id_texts, [None] * count, bodies, served, np.arange(count), numbers)
         said_ms, hashed = np.concatenate(self._said_ms), concatenate(self._hashed or [encode([])])
         arrivals = Arrivals(records, self._ids, self._sources, hashed, said_ms, self._partial, self._labels)
         self._clear()
@@ -157,5 +160,5 @@ def _is_labelled(message: Message | RefusedError) -> bool:
     return isinstance(message, Message) and message.label is not None
 
 
-def _texts(ids: Sequence[str | int | None]) -> list[str | None]:
-    return [None if id_ is None else str(id_) for id_ in ids] if None in ids else list(map(str, ids))
+def _texts(ids: list[Any]) -> list[str | None]:
+    return ids if {*map(type, ids)} == {str} else [id_ if id_ is None else str(id_) for id_ in ids]

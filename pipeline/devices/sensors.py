@@ -4,6 +4,7 @@ import itertools
 from typing import Any
 
 from ...errors import RefusedError
+from ...learning.byte_column import ByteColumn
 from ...learning.features.columns import encode
 from ...serializers.messages import dump_record, load_record
 from ...serializers.sensors import dump_sensors, load_sensors
@@ -25,15 +26,15 @@ class Sensors:
 
     def complete(self, arrivals: Arrivals, repeats: dict[int, Repeat]) -> None:
         """Turn each partial record into its device's latest values. A repeat becomes what it was the first time."""
-        records = arrivals.records
-        features = list(map(load_record, records.bodies))
+        records, bodies = arrivals.records, list(arrivals.records.bodies)
+        features = list(map(load_record, bodies))
         for row in arrivals.partial:
             if first := repeats.get(row):
-                body = records.bodies[first.served] if isinstance(first.served, int) else first.body
-                records.bodies[row], features[row] = body, load_record(body)
+                body = bodies[first.served] if isinstance(first.served, int) else first.body
+                bodies[row], features[row] = body, load_record(body)
             else:
-                records.bodies[row], features[row] = self._update(records.devices[row], features[row])
-        arrivals.hashed = encode(features)
+                bodies[row], features[row] = self._update(records.devices[row], features[row])
+        records.bodies, arrivals.hashed = ByteColumn.of(bodies), encode(features)
 
     def _update(self, device: str, news: Any) -> tuple[bytes, dict[str, Any]]:
         before = self._changed.get(device, b"")

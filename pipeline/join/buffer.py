@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...errors import CorruptError
+from ...learning.byte_column import ByteColumn
 from ...serializers.waiting import (
     BLANK,
     BLOCK_ENTRIES,
@@ -64,7 +65,7 @@ class JoinBuffer:
 
     @property
     def nbytes(self) -> int:
-        return self.index.nbytes + sum(map(len, self._tail.bodies))
+        return self.index.nbytes + len(self._tail.bodies.data)
 
     @property
     def stored_bytes(self) -> int:
@@ -78,15 +79,18 @@ class JoinBuffer:
         """Append entries, and return their places."""
         if not entries:
             return NO_PLACES
-        if max(map(len, entries.bodies)) * BLOCK_ENTRIES <= _BLOCK_BYTES:
+        if entries.bodies.sizes.max() * BLOCK_ENTRIES <= _BLOCK_BYTES:
             return self._append(entries, hashes)
-        places = []
-        for at in range(len(entries)):  # Large ones close their block early, so that it fits in a row.
-            places.append(self._append(entries.part(at, at + 1), Hashes(*(keys[at : at + 1] for keys in hashes))))
-            if (filled := self.next_place % BLOCK_ENTRIES) and sum(
-                map(len, self._tail.bodies[-filled:])
-            ) > _BLOCK_BYTES:
+        places, start, filled = [], 0, self.next_place % BLOCK_ENTRIES
+        size_bytes = int(self._tail.bodies.sizes[len(self._tail) - filled :].sum())
+        for end, body_bytes in enumerate(entries.bodies.sizes.tolist(), 1):
+            filled = (filled + 1) % BLOCK_ENTRIES
+            size_bytes = size_bytes + body_bytes if filled else 0
+            if size_bytes > _BLOCK_BYTES or end == len(entries):
+                places.append(self._append(entries.part(start, end), Hashes(*(keys[start:end] for keys in hashes))))
+            if size_bytes > _BLOCK_BYTES:  # Large ones close their block early, so that it fits in a row.
                 self._tail.extend(Entries.of([BLANK] * (BLOCK_ENTRIES - filled)))
+                start, filled, size_bytes = end, 0, 0
         return np.concatenate(places)
 
     def _append(self, entries: Entries, hashes: Hashes) -> Places:
@@ -97,15 +101,15 @@ class JoinBuffer:
         self._changed.add((self.next_place - 1) // BLOCK_ENTRIES)
         return np.arange(first, self.next_place)
 
-    def fill(self, places: Places, predicted: Sequence[str | None], served: Sequence[bytes], likeliest: Places) -> None:
+    def fill(self, places: Places, predicted: Sequence[str | None], served: ByteColumn, likeliest: Places) -> None:
         """Say how the records last added were served. This comes before `seal`."""
         rows, tail = places - self._tail_place, self._tail
-        tail.numbers["likeliest"][rows] = likeliest
+        tail.numbers["likeliest"][rows], tail.rows[rows], tail.served = likeliest, -1, tail.served.filled(rows, served)
         if len(rows) and rows[-1] - rows[0] == len(rows) - 1:
-            tail.predicted[rows[0] : rows[-1] + 1], tail.served[rows[0] : rows[-1] + 1] = predicted, served
+            tail.predicted[rows[0] : rows[-1] + 1] = predicted
         else:
-            for row, label, context in zip(rows.tolist(), predicted, served, strict=True):
-                tail.predicted[row], tail.served[row] = label, context
+            for row, label in zip(rows.tolist(), predicted, strict=True):
+                tail.predicted[row] = label
 
     def get(self, place: int) -> Entry:
         """The entry at a place that the index has just given, or BLANK if its device has been forgotten."""
@@ -211,8 +215,8 @@ class JoinBuffer:
     def seal(self) -> None:
         """Move the tail's full blocks to the table."""
         if full := len(self._tail) - len(self._tail) % BLOCK_ENTRIES:
-            self._write(np.arange(self._tail_place, self._tail_place + full, BLOCK_ENTRIES), self._tail.part(0, full))
-            self._tail, self._tail_place = self._tail.part(full), self._tail_place + full
+            self._write(np.arange(self._tail_place, self._tail_place + full, BLOCK_ENTRIES), self._tail)
+            self._tail, self._tail_place = self._tail.part(full, len(self._tail)), self._tail_place + full
 
     def save(self) -> None:
         self.seal()
@@ -226,12 +230,12 @@ class JoinBuffer:
             )
 
     def _write(self, starts: Places, entries: Entries) -> None:
-        """Write the blocks that start at these places, with a blank for each entry that has been removed."""
+        """Write the blocks that start at these places, from their first entries on. A removed entry becomes a blank."""
         numbers = starts // BLOCK_ENTRIES
         live = self.index.live(positions := self.index.positions(numbers))
         if not live.ravel()[: len(entries)].all():
             entries = Entries.of([entry if kept else BLANK for entry, kept in zip(entries, live.ravel(), strict=False)])
-        rows, wanted = dump_blocks(entries), np.asarray(live.any(axis=1))
+        rows, wanted = dump_blocks(entries, min(len(entries), live.size)), np.asarray(live.any(axis=1))
         if not wanted.all():
             self._delete(numbers[~wanted])
             numbers, positions, rows = numbers[wanted], positions[wanted], list(itertools.compress(rows, wanted))

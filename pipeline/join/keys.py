@@ -33,7 +33,7 @@ def _text_keys(texts: Iterable[str], count: int) -> NDArray[np.uint64]:
 
 def name_hashes(devices: Sequence[str], ids: Sequence[str | None]) -> Hashes:
     """With no digests."""
-    has_all, count = None not in ids, len(ids)
+    has_all, count = all(ids), len(ids)
     device_keys = _text_keys(devices, count)
     id_keys = _text_keys(cast(Sequence[str], ids) if has_all else (id_ or "" for id_ in ids), count)
     both = np.maximum((device_keys << 32 | id_keys) * np.uint64(_MIXER) >> 32, 1).astype(np.uint32)

@@ -6,6 +6,7 @@ from functools import partial
 import numpy as np
 
 from ...errors import CorruptError, RefusedError
+from ...learning.byte_column import ByteColumn
 from ...learning.partition.model import PartitionModel
 from ...serializers.alarms import Reason
 from ...serializers.devices import dump_partition_model, load_partition_model
@@ -132,7 +133,7 @@ class DevicesStage:
         position, others_ms = self._watermark.positions[name], self._watermark.reached_by_others_ms(name)
         start, size = first_unread(packet, position), len(packet.values)
         tombstones = []
-        if packet.source.kind != "labels" and None in packet.values:
+        if packet.source.kind != "labels" and not all(packet.values):
             tombstones = [place for place in range(start, size) if packet.values[place] is None]
         for end in (*tombstones, size):
             for first in range(start, end, _PARSED_MESSAGES):
@@ -168,8 +169,8 @@ class DevicesStage:
             if arrivals.records and self.alarms:
                 answered = Answered(arrivals, repeats, probabilities, partial(self._explain, arrivals, served))
             if repeats:
-                fresh = np.delete(np.arange(len(predicted)), list(repeats)).tolist()
-                predicted, served = [predicted[row] for row in fresh], [served[row] for row in fresh]
+                fresh = np.delete(np.arange(len(predicted)), list(repeats))
+                predicted, served = [predicted[row] for row in fresh.tolist()], served.select(fresh)
                 likeliest = likeliest[fresh]
             store.records.fill(places, predicted, served, likeliest)
             self._outputs += [output] * bool(output.values)
@@ -180,7 +181,7 @@ class DevicesStage:
         store.seal()
         self._devices.trim()
 
-    def _explain(self, arrivals: Arrivals, served: Sequence[bytes], row: int, columns: list[int]) -> list[Reason]:
+    def _explain(self, arrivals: Arrivals, served: ByteColumn, row: int, columns: list[int]) -> list[Reason]:
         def subject() -> Subject:
             device, *later = arrivals.records.devices[row:]
             return Subject(device, self._devices[device], arrivals.features(row), served[row], later.count(device))

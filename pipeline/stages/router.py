@@ -3,7 +3,7 @@
 import functools
 import itertools
 import operator
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
@@ -20,6 +20,7 @@ from .protocol import Counters, Output
 # A source has reached the earliest of its last few timestamps, so that a wild one moves no clock.
 _TRUSTED_AFTER = 8
 _PACKET_BYTES, _MAX_KNOWN_KEYS = 2 << 20, 200_000
+_DEVICE, _PARTITION = operator.itemgetter(0), operator.itemgetter(1)
 
 
 class Router:
@@ -74,11 +75,8 @@ class Router:
             known.clear()
         routes: list[Any] = list(map(known.get, keys))
         if routes and all(routes) and max(sizes_of(values)) <= MAX_MESSAGE_BYTES:  # The usual case needs no loop.
-            names, partitions = zip(*routes, strict=True)
-            order = sorted(range(len(keys)), key=partitions.__getitem__)
-            for partition, places in itertools.groupby(order, partitions.__getitem__):
-                groups[partition] += places
-            return list(names), groups
+            deque(map(list.append, map(groups.__getitem__, map(_PARTITION, routes)), itertools.count()), maxlen=0)
+            return list(map(_DEVICE, routes)), groups
         for place, (key, value) in enumerate(zip(keys, values, strict=True)):
             try:
                 if value and len(value) > MAX_MESSAGE_BYTES:
@@ -128,7 +126,8 @@ class Router:
 
 def _packed(whole: Packet, places: list[int]) -> list[bytes]:
     """The messages at these places, in packets that their topic takes."""
-    pick = operator.itemgetter(*places) if len(places) > 1 else operator.itemgetter(slice(places[0], places[0] + 1))
+    is_run = places[-1] - places[0] == len(places) - 1  # As where the input topic is partitioned like ours.
+    pick = operator.itemgetter(slice(places[0], places[-1] + 1)) if is_run else operator.itemgetter(*places)
     packet = dump_packet(Packet(*whole[:3], *(column and pick(column) for column in whole[3:])))  # type: ignore[arg-type]
     if len(packet) <= _PACKET_BYTES or len(places) == 1:
         return [packet]

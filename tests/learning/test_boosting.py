@@ -23,13 +23,14 @@ from collstream.learning.models.boosting.importance import by_field, importances
 from collstream.learning.models.boosting.model import LEAF_THRESHOLD
 from collstream.serializers.boosting import BOOSTED, dump_anomaly, dump_boosted, load_anomaly, load_boosted
 from collstream.serializers.chunks import dump_chunk, load_chunk
+from support.histories import each_record
 
 
 def derive(records):
     """As one device's records."""
     count = len(records)
     zeros, is_new = np.zeros(count, np.int64), np.ones(count, np.bool_)
-    return HistoryStore().step(zeros.astype(np.int32), encode(records), zeros, is_new).records()
+    return each_record(HistoryStore().step(zeros.astype(np.int32), encode(records), zeros, is_new))
 
 
 def data_of(records, labels, derived=None, history=True):

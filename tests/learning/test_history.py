@@ -14,6 +14,7 @@ from collstream.learning.history.baseline import as_usual, find_baseline
 from collstream.learning.history.explain import derived_values, usual_values
 from collstream.learning.history.state import HEAD_BYTES, MAX_HISTORY_BYTES, NUMBER_BYTES, is_valid_history
 from collstream.learning.history.store import HistoryStore
+from support.histories import each_record
 
 START_MS, HOUR_MS = 1_700_006_400_000, 3_600_000
 
@@ -29,7 +30,7 @@ class Device:
         if times_ms is None:
             times_ms = (START_MS + self.step_ms * np.arange(self.records - count, self.records)) * bool(self.step_ms)
         slots, is_new = np.zeros(count, np.int32), np.ones(count, np.bool_)
-        return self.store.step(slots, encode(records), np.array(times_ms, np.int64), is_new).records()
+        return each_record(self.store.step(slots, encode(records), np.array(times_ms, np.int64), is_new))
 
     def read(self, features, names=()):
         return {each.name: each.value for each in derived_values(self.send([features])[0], [*features, *names])}

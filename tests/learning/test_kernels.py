@@ -14,7 +14,7 @@ from collstream.learning.features.quantiles import Sparse, make_quantiles, new_s
 from collstream.learning.features.vocabulary import Vocabulary, rows_of
 from collstream.learning.fleet.admission import BUCKETS, rate_limit
 from collstream.learning.fleet.learner import Example, FleetLearner
-from collstream.learning.fleet.served import served_records, split_served
+from collstream.learning.fleet.served import join_served, split_served
 from collstream.learning.history.derived import DerivedBatch, served_bytes
 from collstream.learning.models.fleet_linear import LINEAR, UNIT
 from collstream.learning.models.lda import solve
@@ -68,7 +68,7 @@ def test_centroids_vote_by_their_counts_and_a_gaussian_kernel():
 def test_a_batch_is_served_as_each_of_its_records_would_be(numbers):
     own = [b"" if n is None else bytes([n, 1, at]).ljust(served_bytes(n, 1), b"x") for at, n in enumerate(numbers)]
     values = np.arange(len(own) * 6, dtype=np.int8).reshape(-1, 2, 3)
-    served = served_records(DerivedBatch.of(own), b"header", values)
+    served = join_served(DerivedBatch.of(own), b"header", values)
     assert list(map(split_served, served)) == [(d, b"header" + v.tobytes()) for d, v in zip(own, values, strict=True)]
 
 

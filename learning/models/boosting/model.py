@@ -10,7 +10,7 @@ from ...compiled.jit import kernel_no_alloc
 from ...features.hashing import HashedBatch
 from ...history.derived import DerivedBatch
 from ..softmax import softmax
-from .columns import Columns
+from .columns import Columns, Layout, gather_record
 
 MAX_TREES, MAX_NODES, DEPTH, MAX_LEAF_VALUE = 256, 16_384, 6, 50.0
 LEAF_THRESHOLD = 1e300  # Above any value.
@@ -43,7 +43,8 @@ class BoostedTrees:
     def predict(self, rows: HashedBatch, _inputs: object, derived: DerivedBatch, /) -> Floats:
         """[record, class]. Trees that were trained with history say nothing of a record that has none."""
         probabilities = np.zeros((rows.size, len(self.classes)), np.float32)
-        _predict(self.columns.gather(rows, derived), self.trees, self.trees.roots.copy(), probabilities)
+        line, places = np.empty(len(self.columns.keys) + 1), self.trees.roots.copy()
+        _predict(rows, derived, self.columns.layout, self.trees, line, places, probabilities)
         if not len(self.columns.keys):
             probabilities[:] = 0
         elif self.columns.needs_history:
@@ -59,10 +60,20 @@ def constant_trees(classes: list[str]) -> BoostedTrees:
 
 
 @kernel_no_alloc
-def _predict(matrix: Doubles, trees: Trees, places: NDArray[np.uint16], probabilities: Floats) -> None:
+def _predict(
+    rows: HashedBatch,
+    derived: DerivedBatch,
+    layout: Layout,
+    trees: Trees,
+    line: Doubles,
+    places: NDArray[np.uint16],
+    probabilities: Floats,
+) -> None:
+    """`line` and `places` are scratch, for a record's columns and for the node that each tree has reached."""
     roots, classes, columns, thresholds, lefts, values = trees
-    for row in range(len(matrix)):
-        line, logits = matrix[row], probabilities[row]
+    for row in range(len(probabilities)):
+        gather_record(rows, derived, row, layout, line)
+        logits = probabilities[row]
         for tree in range(len(roots)):
             places[tree] = roots[tree]
         # All trees step down together and without a branch, so the processor overlaps their loads.
