@@ -9,13 +9,14 @@ import asyncio
 import logging
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 
 from ..errors import CollstreamError
 from ..pipeline.devices.model_cache import ModelCache
 from ..pipeline.stages.protocol import Output
 from ..runtime.broadcast import Follower
 from ..runtime.context import WorkerContext
+from ..runtime.fetcher import MAX_FETCHED_BYTES
 from ..runtime.inputs import Input, MessageBatch, Slice
 from ..runtime.merge import Merge
 from ..runtime.scheduler import RoundRobin
@@ -133,6 +134,11 @@ class Pacer:
         while self._models.offset < models_end:
             await asyncio.sleep(_LOOK_SECONDS)
         return True
+
+
+def is_congested(inputs: Collection[Input]) -> bool:
+    """Whether the devices agent has fetched a full batch for each of its partitions, on average."""
+    return sum(input.size_bytes for input in inputs) > min(len(inputs) * _MAX_BATCH_BYTES, MAX_FETCHED_BYTES / 2)
 
 
 def longest_waiting(batches: Slice) -> Slice:

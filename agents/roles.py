@@ -55,8 +55,8 @@ async def run_roles(
         if folder := folders.get("devices"):
             models = Follower(context, "models", model_cache.receive)
             await models.start()
-            apps.append(router_app(context, options, folder, decoding))
-            apps.append(devices_app(context, live, folder, model_cache, models, health))
+            devices = devices_app(context, live, folder, model_cache, models, health)
+            apps += router_app(context, options, folder, decoding, devices), devices
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):

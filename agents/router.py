@@ -19,17 +19,19 @@ from ..runtime.merge import TimeOrder
 from ..runtime.relay import Relay
 from ..serializers.inputs.reader import Decoding
 from ..serializers.packets import Kind, Source
+from .pacing import is_congested
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 
 
-def router_app(context: WorkerContext, options: Options, folder: Path, decoding: Decoding) -> App:
+def router_app(context: WorkerContext, options: Options, folder: Path, decoding: Decoding, devices: App) -> App:
+    """`devices` is the next agent in this worker, which the router keeps only a little ahead of."""
     kinds = context.deployment.sources
     app = App(context, "router", list(kinds), folder)
     router = Router(options.layout, context.deployment.partitions, context.counters, decoding)
     app.handler = Relay(app)
-    app.scheduler = order = TimeOrder(batch_bytes=2 << 20)
+    app.scheduler = order = TimeOrder(2 << 20, lambda: is_congested(devices.inputs.values()))
     announced = weakref.WeakSet[Input]()
 
     def source(topic: str, partition: int, topic_id: str) -> Source:

@@ -3,7 +3,7 @@
 import bisect
 import time
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
@@ -15,6 +15,8 @@ from .inputs import Input, MessageBatch, Slice
 # A slice is a hundredth of all that has been read, so a young deployment sees its history in fine steps. Past
 # so many messages that share grows too, since large batches cost less.
 MIN_SLICE_MESSAGES, MAX_SLICE_MESSAGES, _SLICE_SHARE, _YOUNG_MESSAGES = 100, 50_000, 0.01, 50_000
+# While the next agent has more than it can take, the processor is better spent there, where it brings answers.
+CONGESTED_SLICE_MESSAGES = 4000
 # A backlog waits this long for an input that has messages to fetch, and then goes on without it.
 MAX_FETCH_WAIT_SECONDS = 5
 _MEDIAN_MESSAGES = 9
@@ -25,8 +27,8 @@ Times = NDArray[np.int64]
 class TimeOrder:
     """Merges the inputs that have a backlog. One that was read to its end is served at once, and never waited for."""
 
-    def __init__(self, batch_bytes: int) -> None:
-        self._batch_bytes = batch_bytes
+    def __init__(self, batch_bytes: int, is_congested: Callable[[], bool] = bool) -> None:
+        self._batch_bytes, self._is_congested = batch_bytes, is_congested
         self._live = weakref.WeakSet[Input]()
         self._merge = Merge(batch_bytes)
         self._reached_ms: dict[Input, int] = {}
@@ -44,7 +46,8 @@ class TimeOrder:
         if backlog:
             read = sum(input.cursor - input.first for input in inputs)
             share = _SLICE_SHARE * max(1, read / _YOUNG_MESSAGES) ** 2
-            size = int(min(max(read * share, MIN_SLICE_MESSAGES, 4 * len(backlog)), MAX_SLICE_MESSAGES))
+            most = CONGESTED_SLICE_MESSAGES if self._is_congested() else MAX_SLICE_MESSAGES
+            size = int(min(max(read * share, MIN_SLICE_MESSAGES, 4 * len(backlog)), most))
             if earliest := self._merge.earliest(backlog, size):
                 counts |= earliest
                 self._reached_ms = {input: time_ms for input in backlog if (time_ms := _next_time_ms(input))}

@@ -3,7 +3,7 @@
 from confluent_kafka import Message
 from faust.types import TP
 
-from collstream.agents.pacing import longest_waiting
+from collstream.agents.pacing import is_congested, longest_waiting
 from collstream.runtime.inputs import Input
 from collstream.runtime.scheduler import RoundRobin
 
@@ -32,3 +32,13 @@ def test_a_partition_with_work_of_its_own_starves_no_other():
     inputs = [Input(TP("by-device", partition), "id", 0, behind=not partition) for partition in range(2)]
     add(inputs[1], 100)
     assert [serve(inputs) for _ in range(3)] == [[0], [1], [0]]
+
+
+def test_one_busy_partition_does_not_hold_up_the_router():
+    inputs = [Input(TP("by-device", partition), "id", 0) for partition in range(4)]
+    add(inputs[0], 4 << 20)
+    assert not is_congested([])
+    assert not is_congested(inputs)
+    for input in inputs[1:]:
+        add(input, 2 << 20)
+    assert is_congested(inputs)

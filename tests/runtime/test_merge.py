@@ -62,6 +62,16 @@ def test_backlogs_of_any_density_are_merged_by_time_in_slices_that_grow():
     assert max(map(len, slices)) > 500
 
 
+def test_slices_are_small_while_the_next_agent_is_congested():
+    partition, congested = Partition(seconds(30_000), piece=30_000), [True]
+    partition.input.first = -1_000_000  # It is no longer young.
+    partition.fetch()
+    order = TimeOrder(8 << 20, lambda: congested[0])
+    assert len(take(order, [partition])) == merge.CONGESTED_SLICE_MESSAGES
+    congested[0] = False
+    assert len(take(order, [partition])) == 30_000 - merge.CONGESTED_SLICE_MESSAGES
+
+
 @pytest.mark.parametrize("wild_ms", [-1, 0, 5, 10**15, START_MS + 10**9])
 def test_wild_timestamps_neither_stall_a_partition_nor_rush_it(wild_ms):
     rng = random.Random(0)

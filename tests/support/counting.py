@@ -148,7 +148,7 @@ async def run_counting(_, connection, deployment, settings, options, decoding, _
             async for batch in app.batches(stream):
                 context.producer.send(tasks.process(batch))
 
-        return [router_app(context, options, folder, decoding), app]
+        return [router_app(context, options, folder, decoding, app), app]
 
     await worker.run(build)
 
