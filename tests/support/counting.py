@@ -17,7 +17,7 @@ from collstream.pipeline.stages.router import Router
 from collstream.serializers.packets import Packet, load_packet
 
 COMMAND = (sys.executable, "-P", __file__)
-ROW_BYTES, LONG_STEPS = 1 << 20, 300
+ROW_BYTES, LONG_STEPS = 1 << 20, 600
 
 
 class CountingStage:

@@ -29,5 +29,5 @@ def test_a_group_is_watched_without_being_joined(site):
 
 def test_a_coordinator_that_is_away_is_an_error_that_may_pass(monkeypatch):
     monkeypatch.setattr(groups, "_REQUEST_SECONDS", 0.2)
-    with pytest.raises(UnreachableError, match="cannot read group fleet"):
+    with pytest.raises(UnreachableError, match="cannot read the offsets of group fleet"):
         GroupProgress(Connection(brokers=f"{HOST}:{free_port()}"), "fleet", "examples").offset()
