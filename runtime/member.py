@@ -19,7 +19,7 @@ from .inputs import Input
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_POLL_SECONDS, _MAX_POLL_SECONDS = 0.1, 300
+_POLL_SECONDS, _MAX_POLL_SECONDS, _REQUEST_SECONDS = 0.1, 300, 10
 
 OnRebalance = Callable[[set[TP]], Awaitable[None]]
 
@@ -91,7 +91,7 @@ class Member:
         return f"{topic_id} {self._context.cluster.topics[self._context.deployment.topic('by-device')].id}"
 
     def _committed(self, tps: Iterable[TP]) -> Awaitable[list[TopicPartition]]:
-        return self._call(committed, self._consumer, self._group, list(tps))
+        return self._call(committed, self._consumer, self._group, list(tps), _REQUEST_SECONDS)
 
     def _call(self, function: Callable[..., T], *arguments: Any) -> Awaitable[T]:
         return self._loop.run_in_executor(self._thread, function, *arguments)

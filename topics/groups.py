@@ -3,24 +3,30 @@
 import threading
 from collections.abc import Iterable
 
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from .connection import Connection
 from .trouble import UnreachableError
 
-_REQUEST_SECONDS = 10
+_REQUEST_SECONDS = 5
 
 
-def committed(consumer: Consumer, group: str, partitions: Iterable[tuple[str, int]]) -> list[TopicPartition]:
+def committed(
+    consumer: Consumer, group: str, partitions: Iterable[tuple[str, int]], seconds: float
+) -> list[TopicPartition]:
     """The offsets that the consumer's group has committed, negative where it has none. This blocks."""
     try:
-        found = consumer.committed([TopicPartition(*each) for each in partitions], _REQUEST_SECONDS)
+        found = consumer.committed([TopicPartition(*each) for each in partitions], seconds)
         errors = [each.error for each in found if each.error]
     except KafkaException as exception:
         found, errors = [], exception.args
     for error in errors:
-        raise UnreachableError(f"cannot read the offsets of group {group}: {error.str()}")
+        raise _unreadable(group, error)
     return found
+
+
+def _unreadable(group: str, error: KafkaError) -> UnreachableError:
+    return UnreachableError(f"cannot read the offsets of group {group}: {error.str()}")
 
 
 class GroupProgress:
@@ -40,5 +46,8 @@ class GroupProgress:
             if self._consumer is None:
                 config = {"group.id": self._group, "enable.auto.commit": False}
                 self._consumer = Consumer(self._connection.confluent() | config)
-            self._consumer.consume(1000, 0)  # Or its errors and log lines pile up.
-            return max(0, committed(self._consumer, self._group, [(self._topic, 0)])[0].offset)
+            try:
+                self._consumer.consume(1000, 0)  # Or its errors and log lines pile up.
+            except KafkaException as error:
+                raise _unreadable(self._group, error.args[0]) from None
+            return max(0, committed(self._consumer, self._group, [(self._topic, 0)], _REQUEST_SECONDS)[0].offset)
