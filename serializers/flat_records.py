@@ -1,4 +1,4 @@
-"""Decoding many records that have the same flat fields, straight into rows. It takes half the time that dicts do."""
+"""Decoding many records that have the same flat fields, straight into rows. That is quicker than making dicts."""
 
 import functools
 from collections.abc import Sequence

@@ -5,11 +5,11 @@ import random
 
 import pytest
 
-from collstream.errors import RefusedError
 from collstream.learning.features.columns import hash_records, hash_rows
 from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.serializers.layout import Layout
 from collstream.serializers.messages import Message, Parser, load_record
+from support.parsing import accepted_alone
 
 ODD_VALUES = [
     *b'null true "" "a" "3,5" "two words" 7 7.0 -0 -0.0 1e400 1e-400 NaN -Infinity 01 1. [] [1] {} {"x":1}'.split(),
@@ -60,12 +60,7 @@ def test_an_odd_message_among_usual_ones_is_read_as_it_would_be_alone(layout, pl
     for odd in ODD_VALUES:
         values, records = [form % odd if at == place else USUAL for at in range(20)], []
         many = parser.parse_many(values)
-        for at, value in enumerate(values):
-            try:
-                one = parser.parse(value)
-            except RefusedError as refusal:
-                assert (str(many.others[at]), many.features[at]) == (str(refusal), None)
-                continue
+        for at, one in accepted_alone(parser, values, many):
             other = many.others.get(at, Message(many.ids[at], one.features, None, many.times_ms[at]))
             assert (repr(one.id), one.label, one.time_ms) == (repr(other.id), other.label, other.time_ms)
             assert (one.features is None) == (many.features[at] is None)

@@ -9,6 +9,7 @@ from collstream.errors import RefusedError
 from collstream.learning.features.hashing import NUMBER, entries
 from collstream.serializers.layout import Layout
 from collstream.serializers.messages import Message, Parser, dump_record, load_record, rewrite
+from support.parsing import accepted_alone
 
 OWN = Parser(Layout(), "own")
 PLANT = Layout(device_field="asset.tag", id_field="seq", label_field="finding", features_field=".", time_field="at")
@@ -83,14 +84,9 @@ def test_many_messages_are_read_as_each_would_be(layout):
         rng.choice(bodies)[rng.choice(["id", "n", "at", "features", "label", "more"])] = rng.choice(odd)
         values = [json.dumps(body).encode() for body in bodies] + rng.choice([[], [], [None], [b"[]"], [b"{"]])
         many = parser.parse_many(values)
-        for at, value in enumerate(values):
-            try:
-                one = parser.parse(value)
-            except RefusedError as refusal:
-                assert (str(many.others[at]), many.features[at]) == (str(refusal), None)
-            else:
-                assert one == many.others.get(at, Message(many.ids[at], many.features[at], None, many.times_ms[at]))
-                assert one.features is None or load_record(many.stored[at]) == one.features
+        for at, one in accepted_alone(parser, values, many):
+            assert one == many.others.get(at, Message(many.ids[at], many.features[at], None, many.times_ms[at]))
+            assert one.features is None or load_record(many.stored[at]) == one.features
 
 
 def test_a_plants_own_json():
