@@ -20,6 +20,7 @@ from ..runtime.inputs import MessageBatch, Slice
 from ..runtime.tasks import PartitionTasks
 from .pacing import Pacer
 from .settings import LiveOptions
+from .shortcut import Shortcut
 
 _REVIEW_SECONDS, _MAX_REVIEW_SHARE = 2, 0.005  # Reviews of wide records take longer, and so come less often.
 # Two threads share a turn's batches, and one of them idles at each end of it. So turns are long under a backlog.
@@ -35,9 +36,11 @@ def devices_app(
     model_cache: ModelCache,
     models: Follower,
     health: InputHealth,
-) -> App:
+) -> tuple[App, Shortcut]:
+    """The app, and the way to it for this worker's router."""
     deployment = context.deployment
     app = App(context, "devices", [deployment.topic("by-device")], folder)
+    shortcut = Shortcut(deployment.topic("by-device"), app.inputs)
 
     def make_stage(partition: int, state: KeyValueStore, waiting: KeyValueStore) -> DevicesStage:
         partitions = deployment.partitions
@@ -67,7 +70,7 @@ def devices_app(
         alike = context.cluster.topics[deployment.topic("predictions")].partitions == deployment.partitions
         context.producer.send(
             output._replace(partition=batch.input.tp.partition) if alike and output.topic == "predictions" else output
-            for output in tasks.process(batch)
+            for output in tasks.process(batch, shortcut.read)
         )
         if stage and stage.alarms.has_news:
             task.hurry_soon()  # Alarms leave only with a checkpoint.
@@ -81,4 +84,4 @@ def devices_app(
                 else:
                     run_overlapped(handle, itertools.chain([batch], turn))
 
-    return app
+    return app, shortcut

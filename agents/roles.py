@@ -55,8 +55,8 @@ async def run_roles(
         if folder := folders.get("devices"):
             models = Follower(context, "models", model_cache.receive)
             await models.start()
-            devices = devices_app(context, live, folder, model_cache, models, health)
-            apps += router_app(context, options, folder, decoding, devices), devices
+            devices, shortcut = devices_app(context, live, folder, model_cache, models, health)
+            apps += router_app(context, options, folder, decoding, devices, shortcut), devices
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):

@@ -20,12 +20,15 @@ from ..runtime.relay import Relay
 from ..serializers.inputs.reader import Decoding
 from ..serializers.packets import Kind, Source
 from .pacing import is_congested
+from .shortcut import Shortcut
 
 log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 
 
-def router_app(context: WorkerContext, options: Options, folder: Path, decoding: Decoding, devices: App) -> App:
+def router_app(
+    context: WorkerContext, options: Options, folder: Path, decoding: Decoding, devices: App, shortcut: Shortcut
+) -> App:
     """`devices` is the next agent in this worker, which the router keeps only a little ahead of."""
     kinds = context.deployment.sources
     app = App(context, "router", list(kinds), folder)
@@ -43,7 +46,9 @@ def router_app(context: WorkerContext, options: Options, folder: Path, decoding:
         reached_ms = {input: max(input.caught_up_ms or 0, merged_ms.get(input, 0)) for input in inputs}
         known = {source(*input.tp, input.topic_id): time_ms for input, time_ms in reached_ms.items() if time_ms}
         context.producer.send(router.heartbeat(everyone, known))
-        announced.update(inputs)
+        if not announced.issuperset(inputs):
+            announced.update(inputs)
+            shortcut.end_runs()
 
     @app.agent(app.source)
     async def route(stream: StreamT[Slice]) -> None:
@@ -59,7 +64,7 @@ def router_app(context: WorkerContext, options: Options, folder: Path, decoding:
                 log.warning("Partition %d of %s waits: %s", origin.partition, origin.topic, error)
                 app.defer(batch, _RETRY_SECONDS)
             else:
-                context.producer.send(routed)
+                context.producer.send([shortcut.offer(output, order.is_live(batch.input)) for output in routed])
 
     async def keep_time() -> None:
         """Waits for labels end by this clock, so it must tick when no record comes."""

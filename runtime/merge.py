@@ -27,7 +27,7 @@ Times = NDArray[np.int64]
 class TimeOrder:
     """Merges the inputs that have a backlog. One that was read to its end is served at once, and never waited for."""
 
-    def __init__(self, batch_bytes: int, is_congested: Callable[[], bool] = bool) -> None:
+    def __init__(self, batch_bytes: int, is_congested: Callable[[], bool]) -> None:
         self._batch_bytes, self._is_congested = batch_bytes, is_congested
         self._live = weakref.WeakSet[Input]()
         self._merge = Merge(batch_bytes)
@@ -52,6 +52,10 @@ class TimeOrder:
                 counts |= earliest
                 self._reached_ms = {input: time_ms for input in backlog if (time_ms := _next_time_ms(input))}
         return [MessageBatch(input, count) for input, count in counts.items() if count]
+
+    def is_live(self, input: Input) -> bool:
+        """Whether it had no backlog when the last slice was cut."""
+        return input in self._live
 
     def pop_reached_ms(self) -> dict[Input, int]:
         """Once for each merged slice: the times that the inputs had reached, those that it took nothing from too."""

@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from faust.types import TP
 
@@ -20,6 +20,8 @@ log = logging.getLogger(__name__)
 MAX_UNSAVED_BYTES, MAX_UNSAVED_PARTITION_BYTES = 256 << 20, 32 << 20
 _SWEEP_SECONDS = 3600
 
+Read = Callable[[MessageBatch], list[bytes | None]]  # Gives the values that a batch stands for.
+
 
 class PartitionTasks:
     def __init__(self, app: App, tables: Sequence[RocksTable], make_stage: MakeStage) -> None:
@@ -28,9 +30,9 @@ class PartitionTasks:
         self.held: dict[TP, PartitionTask] = {}
         app.context.tasks.spawn(self._sweep())
 
-    def process(self, batch: MessageBatch) -> list[Output]:
+    def process(self, batch: MessageBatch, read: Read = MessageBatch.values) -> list[Output]:
         share_bytes = min(MAX_UNSAVED_BYTES // len(self.held), MAX_UNSAVED_PARTITION_BYTES)
-        return self.held[batch.input.tp].process(list(filter(None, batch.values())), share_bytes)
+        return self.held[batch.input.tp].process(list(filter(None, read(batch))), share_bytes)
 
     async def checkpoint(self) -> None:
         await asyncio.gather(*(task.checkpoint() for task in self.held.values()))

@@ -39,7 +39,7 @@ def take(order, partitions):
 
 
 def drain(*partitions):
-    order, slices = TimeOrder(1 << 20), []
+    order, slices = TimeOrder(1 << 20, lambda: False), []
     while any(partition.input.cursor < len(partition.log) for partition in partitions):
         for partition in partitions:
             partition.fetch()
@@ -89,7 +89,10 @@ def test_partitions_with_equal_times_take_turns():
 
 
 def test_only_a_partition_with_more_to_fetch_is_waited_for_and_not_for_ever(monkeypatch):
-    order, partitions = TimeOrder(1 << 20), [Partition(seconds(1000)), Partition([]), Partition(seconds(1000))]
+    order, partitions = (
+        TimeOrder(1 << 20, lambda: False),
+        [Partition(seconds(1000)), Partition([]), Partition(seconds(1000))],
+    )
     for partition in partitions[:2]:
         partition.fetch()
     assert not take(order, partitions)
@@ -99,7 +102,7 @@ def test_only_a_partition_with_more_to_fetch_is_waited_for_and_not_for_ever(monk
 
 
 def test_a_partition_that_was_read_to_its_end_does_not_wait_behind_a_backlog():
-    order, partitions = TimeOrder(1 << 20), [Partition(seconds(5000)), live := Partition([])]
+    order, partitions = TimeOrder(1 << 20, lambda: False), [Partition(seconds(5000)), live := Partition([])]
     for times_ms, served in ([], 0), (seconds(9000, 9003), 3), (seconds(9003, 9500), 0):
         live.append(times_ms)
         for partition in partitions:
@@ -108,7 +111,7 @@ def test_a_partition_that_was_read_to_its_end_does_not_wait_behind_a_backlog():
 
 
 def test_a_partition_that_waits_its_turn_tells_how_far_it_has_come():
-    order, partitions = TimeOrder(1 << 20), [Partition(seconds(5000)), Partition(seconds(3000, 3003))]
+    order, partitions = TimeOrder(1 << 20, lambda: False), [Partition(seconds(5000)), Partition(seconds(3000, 3003))]
     for partition in partitions:
         partition.fetch()
     take(order, partitions)

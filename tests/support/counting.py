@@ -123,6 +123,7 @@ class Ledger:
 async def run_counting(_, connection, deployment, settings, options, decoding, _variables):
     from collstream.agents.metrics import CONTENT_TYPE, Metrics
     from collstream.agents.router import router_app
+    from collstream.agents.shortcut import Shortcut
     from collstream.runtime.app import App
     from collstream.runtime.folder import claim_folder
     from collstream.runtime.scheduler import RoundRobin
@@ -138,7 +139,7 @@ async def run_counting(_, connection, deployment, settings, options, decoding, _
 
     async def build(context):
         app = App(context, "devices", [deployment.topic("by-device")], folder)
-        app.scheduler = RoundRobin(batch_bytes=1 << 20)
+        app.scheduler, shortcut = RoundRobin(batch_bytes=1 << 20), Shortcut(deployment.topic("by-device"), app.inputs)
         app.handler = tasks = PartitionTasks(
             app, [app.raw_table("devices-state"), app.raw_table("devices-waiting")], CountingStage
         )
@@ -146,9 +147,9 @@ async def run_counting(_, connection, deployment, settings, options, decoding, _
         @app.agent(app.source)
         async def count(stream):
             async for batch in app.batches(stream):
-                context.producer.send(tasks.process(batch))
+                context.producer.send(tasks.process(batch, shortcut.read))
 
-        return [router_app(context, options, folder, decoding, app), app]
+        return [router_app(context, options, folder, decoding, app, shortcut), app]
 
     await worker.run(build)
 
