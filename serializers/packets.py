@@ -1,9 +1,9 @@
 """The messages of the by-device topic: many of a source's messages in one, or word of how far sources have come."""
 
-import typing
 from collections.abc import Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Annotated, Any, Literal, NamedTuple
 
+import msgspec
 import orjson
 
 from ..errors import CorruptError
@@ -14,8 +14,11 @@ Kind = Literal["own", "records", "labels", "mixed"]
 
 PACKET = RevisedFormat("a routed packet", b"CSpk", 2)
 MAX_TIME_MS, MAX_ITEMS = 2**53, 10_000
-_KINDS, _MAX_PARTITIONS = typing.get_args(Kind), 100_000
-_HEAD_TYPES = [str, int, str, str, int, int, list, list, list, list, list, list]
+_MAX_PARTITIONS = 100_000
+_Time = Annotated[int, msgspec.Meta(ge=0, le=MAX_TIME_MS)]
+_Offset = _Time
+_Size = Annotated[int, msgspec.Meta(ge=-1, le=PACKET.most_bytes)]
+_Item = Annotated[int, msgspec.Meta(ge=-1, lt=MAX_ITEMS)]
 
 
 class Source(NamedTuple):
@@ -63,41 +66,40 @@ def dump_packet(packet: Packet | Heartbeat) -> bytes:
     return PACKET.seal(b"".join([head, b"\n", *filter(None, parts), *filter(None, originals)]))
 
 
+class _Beat(msgspec.Struct):
+    partitions: dict[str, Annotated[int, msgspec.Meta(ge=0)]]
+    reached_ms: dict[str, _Time]
+
+
+_Head = tuple[
+    str, int, str, Kind, _Time, _Time, list[_Offset], list[_Time], list[str], list[_Size], list[_Item], list[_Size]
+]
+_read_head = msgspec.json.Decoder(_Beat | _Head).decode
+
+
 def load_packet(data: bytes) -> Packet | Heartbeat:
     line, _, data = PACKET.open(data).partition(b"\n")
     try:
-        head = orjson.loads(line)
-    except ValueError as error:
+        head = _read_head(line)
+    except (RecursionError, ValueError) as error:
         raise CorruptError(f"{PACKET.name} is corrupt: {error}") from None
-    match head:
-        case {"partitions": dict(partitions), "reached_ms": dict(reached_ms)} if (
-            _within([*partitions.values()], 0, _MAX_PARTITIONS)
-            and sum(partitions.values()) <= _MAX_PARTITIONS
-            and _within([*reached_ms.values()], 0, MAX_TIME_MS)
-        ):
-            return Heartbeat(partitions, reached_ms)
-        case list() if [*map(type, head)] == _HEAD_TYPES:
-            source, (offsets, times_ms, devices, sizes, items, original_sizes) = Source(*head[:4]), head[6:]
-            count = len(devices)
-            if (
-                source.kind in _KINDS
-                and len(offsets) == len(times_ms) == count
-                and len(sizes) in (count, 2 * count)
-                and {*map(type, devices)} <= {str}
-                and _within([*head[4:6], *offsets, *times_ms], 0, MAX_TIME_MS)
-                and {len(items), len(original_sizes)} <= {0, count}
-                and _within(items, -1, MAX_ITEMS - 1)
-                and _within(sizes + original_sizes, -1, len(data))
-            ):
-                parts = split_bytes(sizes + original_sizes, data)
-                values, keys, originals = parts[:count], parts[count : len(sizes)], parts[len(sizes) :]
-                optional = keys or None, items or None, originals or None
-                return Packet(source, head[4], head[5], offsets, times_ms, devices, values, *optional)
-    raise CorruptError(f"{PACKET.name} is corrupt: its parts do not match")
-
-
-def _within(numbers: list[Any], least: int, most: int) -> bool:
-    return not numbers or ({*map(type, numbers)} == {int} and least <= min(numbers) and max(numbers) <= most)
+    if isinstance(head, _Beat):
+        if sum(head.partitions.values()) > _MAX_PARTITIONS:
+            raise CorruptError(f"{PACKET.name} is corrupt: it names too many partitions")
+        return Heartbeat(head.partitions, head.reached_ms)
+    offsets, times_ms, devices, sizes, items, original_sizes = head[6:]
+    count = len(devices)
+    if not (
+        len(offsets) == len(times_ms) == count
+        and len(sizes) in (count, 2 * count)
+        and {len(items), len(original_sizes)} <= {0, count}
+        and sum(sizes) + sum(original_sizes) <= len(data)
+    ):
+        raise CorruptError(f"{PACKET.name} is corrupt: its parts do not match")
+    parts = _split(sizes + original_sizes, data)
+    values, keys, originals = parts[:count], parts[count : len(sizes)], parts[len(sizes) :]
+    optional = keys or None, items or None, originals or None
+    return Packet(Source(*head[:4]), head[4], head[5], offsets, times_ms, devices, values, *optional)
 
 
 def sizes_of(parts: Sequence[Any]) -> list[int]:
@@ -108,6 +110,6 @@ def sizes_of(parts: Sequence[Any]) -> list[int]:
         return [-1 if part is None else len(part) for part in parts]
 
 
-def split_bytes(sizes: list[int], data: bytes) -> list[bytes | None]:
+def _split(sizes: list[int], data: bytes) -> list[bytes | None]:
     end = 0
     return [None if size < 0 else data[end : (end := end + size)] for size in sizes]

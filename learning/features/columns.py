@@ -2,13 +2,13 @@
 
 import contextlib
 import functools
-import itertools
 import math
 import struct
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
+import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,6 +31,7 @@ from .hashing import (
 
 # Columns have a fixed cost, which fewer records do not repay.
 _MIN_COLUMN_RECORDS = 6
+_MIN_CONVERTED = 128  # From so many cells on, msgspec tells floats sooner than a set of their types does.
 _NEAR_A_LIMIT = RefusedError, OverflowError, struct.error  # Then each record is hashed alone, to find which.
 _NUMBER_TYPES, _TEXT_TYPES = frozenset((int, float, type(None))), frozenset((str, bool, type(None)))
 # PACKED as one number, since numpy copies structs field by field. Its value is the imaginary part.
@@ -107,14 +108,14 @@ def _alike(records: Sequence[Iterable[Any]], shape: tuple[str, ...], prefix: str
     """Of records that are the values of these fields, in this order."""
     if len(shape) > MAX_FEATURES:
         raise OverflowError
-    cells, width = list(itertools.chain.from_iterable(records)), len(shape)
+    width = len(shape)
     counts, parts, size = np.ones((width, len(records)), np.int64), list[NDArray[np.void]](), 0
-    numeric, numbers, codes, firsts = list[int](), list[Any](), list[bytes](), np.empty(width, np.int64)
-    for field, name in enumerate(shape):
-        kinds = set(map(type, column := cells[field::width]))
-        if kinds <= _NUMBER_TYPES:
+    numeric, numbers, codes, firsts = list[int](), list[bytes](), list[bytes](), np.empty(width, np.int64)
+    for field, (name, column) in enumerate(zip(shape, zip(*records, strict=True), strict=True)):
+        if (kinds := _kinds(column)) <= _NUMBER_TYPES:
             numeric.append(field)
-            numbers += [math.nan if cell is None else cell for cell in column] if type(None) in kinds else column
+            cells = [math.nan if cell is None else cell for cell in column] if type(None) in kinds else column
+            numbers.append(struct.pack(f"{len(cells)}d", *cells))
             codes.append(_texts(f"{prefix}{name}", depth)[_NUMBER])
         else:
             counts[field], packed = _column(column, kinds, f"{prefix}{name}", depth)
@@ -123,11 +124,20 @@ def _alike(records: Sequence[Iterable[Any]], shape: tuple[str, ...], prefix: str
             if size > len(records) * (MAX_FEATURES + MAX_WORDS):
                 raise OverflowError
     entries = np.frombuffer(b"".join(codes), _ENTRY).repeat(len(records))
-    entries.imag, firsts[numeric] = np.frombuffer(struct.pack(f"{len(numbers)}d", *numbers)), size
+    entries.imag, firsts[numeric] = np.frombuffer(b"".join(numbers)), size
     firsts[numeric] += len(records) * np.arange(len(numeric))
     entries = np.concatenate([*(part.view(_ENTRY) for part in parts), entries])
     by_record, totals = np.empty_like(entries), np.empty(len(records), np.int64)
     return _Ragged(totals, by_record[: _transpose(entries, counts, firsts, by_record, totals)].view(PACKED))
+
+
+def _kinds(column: Sequence[Any]) -> set[type]:
+    """The types in a column, where an int may count as a float."""
+    if type(column[0]) is float and len(column) >= _MIN_CONVERTED:
+        with contextlib.suppress(msgspec.ValidationError):
+            msgspec.convert(column, list[float])
+            return {float}
+    return set(map(type, column))
 
 
 @kernel_no_alloc
@@ -148,7 +158,7 @@ def _transpose(entries: _Entries, counts: Indices, nexts: Indices, by_record: _E
     return end
 
 
-def _column(column: list[Any], kinds: set[type], name: str, depth: int) -> _Ragged:
+def _column(column: Sequence[Any], kinds: set[type], name: str, depth: int) -> _Ragged:
     if kinds <= _TEXT_TYPES:
         return _ragged(list(map(_texts(name, depth).__getitem__, column)))
     if kinds == {dict} and depth < MAX_NESTING:

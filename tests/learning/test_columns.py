@@ -32,7 +32,7 @@ ODD = [
 def test_columns_give_each_record_its_own_entries_in_order(seed):
     rng, records = random.Random(seed), []
     odd, share = rng.sample(ODD, 3), rng.choice([0, 0.02, 0.5])
-    for _ in range(rng.choice([1, 7, 60])):
+    for _ in range(rng.choice([1, 7, 60, 200])):
         gps = {"lat": rng.random(), "fix": rng.random() < 0.5}
         features = {"heat": rng.random(), "mode": rng.choice("ab"), "gps": gps, "load": rng.randrange(9)}
         for fields in (features, gps):
