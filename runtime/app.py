@@ -18,6 +18,7 @@ from .context import WorkerContext, now_ms
 from .fetcher import Fetcher
 from .inputs import Input, MessageBatch, Slice
 from .member import Member
+from .options import BACKLOG_GAP_PERIODS
 from .scheduler import Scheduler
 from .store import RocksTable
 from .transport import Consumer, Transport
@@ -25,7 +26,6 @@ from .transport import Consumer, Transport
 # An agent keeps the event loop for this long, so that the next one finds enough for a large batch.
 _TURN_SECONDS = 0.05
 _LAST_COMMIT_SECONDS, _LEAVE_SECONDS = 3, 2
-_MAX_CHECKPOINT_PERIODS = 2.5  # Between two checkpoints, where a task passes its turns.
 
 
 class RebalanceHandler(Protocol):
@@ -198,7 +198,7 @@ class App(faust.App):
     @property
     def healthy(self) -> bool:
         stalled_seconds, options = time.monotonic() - min(self._progress_at.values()), self.context.options
-        return stalled_seconds < options.stall_seconds + _MAX_CHECKPOINT_PERIODS * options.checkpoint_seconds
+        return stalled_seconds < options.stall_seconds + (BACKLOG_GAP_PERIODS + 1) * options.checkpoint_seconds
 
     def gauges(self) -> Iterator[Gauge]:
         inputs = self.inputs.values()

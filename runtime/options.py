@@ -8,6 +8,9 @@ from ..settings import Settings, setting
 
 # Path.expanduser would raise for a user id that has no home.
 _DATA_DIR = Path("/", os.path.expanduser("~/.local/share/collstream"))  # noqa: PTH111
+# The least checkpoint periods from one checkpoint to a timed one, which waits for its turn in the period after that.
+# A backlog changes the same devices again and again, so saving them less often clears it sooner.
+MIN_GAP_PERIODS, BACKLOG_GAP_PERIODS = 0.5, 1.5
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ from .app import App
 from .checkpoint import TaskState, checkpoint
 from .context import now_ms
 from .inputs import Input
+from .options import BACKLOG_GAP_PERIODS, MIN_GAP_PERIODS
 from .restore import restore
 from .split_keys import SplitKeys
 from .store import DamagedError, Database
@@ -32,9 +33,7 @@ _LAST_CHECKPOINT_SECONDS, _MAX_BACKOFF_SECONDS = 10, 10
 _UPGRADE_CHECKPOINT_BYTES = 8 << 20
 # An early checkpoint begins at least this long after the last began, and so many times as long as one takes.
 _MIN_REST_SECONDS, _REST_PER_SECOND_SPENT = 0.25, 10
-# The least periods from one checkpoint to a timed one. A backlog changes the same devices again and again, so saving
-# them less often clears it sooner. A batch of this size shows one.
-_MIN_GAP, _BACKLOG_GAP, _BACKLOG_BYTES = 0.5, 1.5, 512 << 10
+_BACKLOG_BYTES = 512 << 10  # A batch of this size shows a backlog.
 
 MakeStage = Callable[..., Stage]  # Takes the partition's number, and then its tables.
 
@@ -215,7 +214,8 @@ class PartitionTask:
                     period_seconds - (time.monotonic() - turn * period_seconds) % period_seconds
                 ):
                     await self._due.wait()
-            if time.monotonic() > self._began_at + period_seconds * (_BACKLOG_GAP if self._has_backlog else _MIN_GAP):
+            gap_periods = BACKLOG_GAP_PERIODS if self._has_backlog else MIN_GAP_PERIODS
+            if time.monotonic() > self._began_at + period_seconds * gap_periods:
                 return
 
     async def _checkpoint(self, state: TaskState, cursor: Cursor) -> None:

@@ -5,7 +5,7 @@ import functools
 import itertools
 import json
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -124,12 +124,18 @@ class Parser:
         return Messages([None] * count, [None] * count, [None] * count, list(values), {}), [False] * count
 
     def _as_rows(self, values: Sequence[bytes]) -> tuple[Messages, list[bool]]:
-        """Where no record has a feature that the first lacks."""
-        found = map(dict.get, map(_parse_json, values[:_MIN_ROWS]), itertools.repeat(self.layout.features_field))
-        names = tuple(dict.keys(next(filter(None, found), {})))
+        """Where no record has a feature that the first lacks. The last is looked at before a decoder is made."""
+        names = self._first_names(values[:_MIN_ROWS])
+        if not {*names}.issuperset(self._first_names(reversed(values[-_MIN_ROWS:]))):
+            raise ValueError("these records have different features")
         ids, rows, times, labels = read_flat(values, self.layout, names)
         plain = list(map(operator.and_, map(bool, rows), map(operator.is_, labels, itertools.repeat(None))))
         return Messages(ids, rows, times, list(values), {}, names), plain
+
+    def _first_names(self, values: Iterable[bytes]) -> tuple[str, ...]:
+        """The features of the first of these that has any."""
+        found = map(dict.get, map(_parse_json, values), itertools.repeat(self.layout.features_field))
+        return tuple(dict.keys(next(filter(None, found), {})))
 
     def _as_dicts(self, values: Sequence[bytes]) -> tuple[Messages, list[bool]]:
         layout, bodies = self.layout, list(map(_parse_json, values))

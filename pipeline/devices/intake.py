@@ -60,7 +60,6 @@ class Intake:
 
     def _clear(self) -> None:
         self._devices, self._bodies, self._ids = list[str](), list[ByteColumn](), list[str | int | None]()
-        self._id_texts: list[str | None] = []
         self._sources, self._hashed = list[Source](), list[HashedBatch]()
         self._numbers, self._said_ms = [np.zeros(0, _OPAQUE)], [np.zeros(0, np.int64)]
         self._partial, self._labels = list[int](), list[ArrivingLabel]()
@@ -104,8 +103,7 @@ class Intake:
         self._numbers.append(numbers.view(_OPAQUE)[records])
         self._said_ms.append(said_ms[records])
         self._devices += itertools.compress(packet.devices[part], is_record)
-        self._ids += (ids := list(itertools.compress(messages.ids, is_record)))
-        self._id_texts += _texts(ids)
+        self._ids += itertools.compress(messages.ids, is_record)
         self._bodies.append(ByteColumn.of(itertools.compress(messages.stored, is_record)))
         self._sources += [packet.source] * (len(self._devices) - len(self._sources))
 
@@ -149,7 +147,7 @@ class Intake:
     def take(self) -> Arrivals:
         count, numbers = len(self._devices), np.concatenate(self._numbers).view(NUMBERS)
         bodies, served = ByteColumn.joined(self._bodies), ByteColumn(b"", np.zeros(count, np.int64))
-        records = Entries(self._devices, self._id_texts, [None] * count, bodies, served, np.arange(count), numbers)
+        records = Entries(self._devices, _texts(self._ids), [None] * count, bodies, served, np.arange(count), numbers)
         said_ms, hashed = np.concatenate(self._said_ms), concatenate(self._hashed or [encode([])])
         arrivals = Arrivals(records, self._ids, self._sources, hashed, said_ms, self._partial, self._labels)
         self._clear()

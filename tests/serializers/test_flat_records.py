@@ -53,7 +53,7 @@ def hashed_together(many):
 
 
 @pytest.mark.parametrize("layout", [Layout(), Layout(time_field="at")])
-@pytest.mark.parametrize("place", [0, 19])
+@pytest.mark.parametrize("place", [0, 10, 19])
 @pytest.mark.parametrize("form", ODD_FORMS)
 def test_an_odd_message_among_usual_ones_is_read_as_it_would_be_alone(layout, place, form):
     parser = Parser(layout, "records")
