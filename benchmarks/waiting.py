@@ -2,6 +2,7 @@
 
 import argparse
 import itertools
+import os
 
 import numpy as np
 import psutil
@@ -11,6 +12,7 @@ from collstream.pipeline.backtest.driver import Driver, Incoming
 from collstream.pipeline.backtest.storage import Scratch
 from collstream.pipeline.join.buffer import JoinBuffer
 from collstream.pipeline.join.keys import name_hashes, with_digests
+from collstream.pipeline.options import Options
 from collstream.serializers.waiting import Entries
 
 DEVICES, PARTITIONS, BATCH_RECORDS = 5000, 8, 2500
@@ -18,7 +20,7 @@ DEVICES, PARTITIONS, BATCH_RECORDS = 5000, 8, 2500
 
 def served_records() -> Entries:
     """Real ones, from a fleet that has learned. A block is compressed alone, so repeating them gains nothing."""
-    driver = Driver(partitions=1, lag_records=5000)
+    driver = Driver(Options.from_environment(os.environ), partitions=1, lag_records=5000)
     messages = Load(DEVICES).take(60_000)
     driver.send([Incoming(key, value, 1_772_496_000_000 + 12 * n) for n, (key, value) in enumerate(messages)])
     return Entries.of([record for _, record in driver._devices[0]._store.records][-BATCH_RECORDS:])

@@ -46,8 +46,10 @@ INDEX_ROW = np.dtype(
         ("minutes", "<u2", BLOCK_ENTRIES),
     ]
 )
-_NUMBERS, _BOUNDS = struct.Struct("<QIqiqqQ"), struct.Struct("<II")
-_BOUNDS_BYTES = 4 * (2 * BLOCK_ENTRIES + 1)
+# An entry's numbers, and then where its body and its served bytes start and end. A block holds these byte by byte, all
+# its entries' first bytes and then their second, as Parquet's byte stream split does, since high bytes seldom differ.
+_FIXED = struct.Struct("<QIqiqqQIIII")
+_FIXED_BYTES = BLOCK_ENTRIES * _FIXED.size
 _HEAD = struct.Struct("<BI")  # The number of entries, and the size of the JSON that holds their texts.
 _lz4: Any = vars(cramjam)["lz4"]  # Its stubs declare no submodules.
 _TEXT_TYPES = frozenset((str, type(None)))
@@ -147,27 +149,35 @@ def renumber_likeliest(packed: int, numbers: Sequence[int]) -> int:
 def dump_blocks(entries: Entries, count: int | None = None) -> list[bytes]:
     """A row for each BLOCK_ENTRIES of the first `count` entries, which have all been served.
 
-    It holds their texts, their numbers, the bounds of their bodies and then of their served bytes, and those bytes.
+    It holds their texts, their fixed parts, their bodies and their served bytes.
     """
     count, rows = len(entries) if count is None else count, []
-    numbers, bodies, served = entries.numbers.tobytes(), entries.bodies, entries.served
-    starts = np.arange(0, count, BLOCK_ENTRIES)
+    bodies, served, starts = entries.bodies, entries.served, np.arange(0, count, BLOCK_ENTRIES)
     edges = np.minimum(starts[:, None] + np.arange(BLOCK_ENTRIES + 1), count)
     own, other = bodies.bounds[edges], served.bounds[edges]
-    bounds = np.hstack((own[:, :-1] - own[:, :1], other - other[:, :1] + own[:, -1:] - own[:, :1])).astype("<u4")
     spans = np.hstack([each[:, ::BLOCK_ENTRIES] for each in (edges, own, other)]).tolist()
-    for block_bounds, (start, end, body_start, body_end, served_start, served_end) in zip(bounds, spans, strict=True):
+    fixed = _fixed_parts(entries.numbers[:count], own - own[:, :1], other - other[:, :1] + own[:, -1:] - own[:, :1])
+    for block_fixed, (start, end, body_start, body_end, served_start, served_end) in zip(fixed, spans, strict=True):
         texts = orjson.dumps((entries.devices[start:end], entries.ids[start:end], entries.predicted[start:end]))
-        head = _HEAD.pack(end - start, len(texts)), texts, numbers[start * _NUMBERS.size : end * _NUMBERS.size]
-        parts = *head, block_bounds.data, bodies.data[body_start:body_end], served.data[served_start:served_end]
+        head = _HEAD.pack(end - start, len(texts)), texts, block_fixed.data
+        parts = *head, bodies.data[body_start:body_end], served.data[served_start:served_end]
         rows.append(BLOCK.seal(bytes(_lz4.compress_block(b"".join(parts)))))
     return rows
+
+
+def _fixed_parts(numbers: NDArray[np.void], bodies: NDArray[np.int64], served: NDArray[np.int64]) -> NDArray[np.uint8]:
+    """[block, byte, entry], from the entries' numbers and, for each block, the bounds of their bytes within it."""
+    fixed = np.zeros((len(bodies) * BLOCK_ENTRIES, _FIXED.size), np.uint8)
+    fixed[: len(numbers), : NUMBERS.itemsize] = np.frombuffer(numbers.data, np.uint8).reshape(-1, NUMBERS.itemsize)
+    for at, bounds in enumerate((bodies[:, :-1], bodies[:, 1:], served[:, :-1], served[:, 1:]), NUMBERS.itemsize // 4):
+        fixed.view("<u4")[:, at] = bounds.ravel()
+    return fixed.reshape(-1, BLOCK_ENTRIES, _FIXED.size).transpose(0, 2, 1).copy()
 
 
 class Block:
     """An opened block. Most are opened for one entry, so each is decoded and checked only when it is asked for."""
 
-    __slots__ = ("_count", "_data", "_numbers_at", "_texts")
+    __slots__ = ("_count", "_data", "_fixed_at", "_texts")
 
     def __init__(self, row: bytes) -> None:
         packed = BLOCK.open(row)
@@ -176,14 +186,14 @@ class Block:
                 raise ValueError("it is too large")
             self._data = data = bytes(_lz4.decompress_block(packed))
             self._count, text_bytes = _HEAD.unpack_from(data)
-            self._numbers_at = _HEAD.size + text_bytes
-            devices, ids, predicted = self._texts = orjson.loads(data[_HEAD.size : self._numbers_at])
+            self._fixed_at = _HEAD.size + text_bytes
+            devices, ids, predicted = self._texts = orjson.loads(data[_HEAD.size : self._fixed_at])
         except (TypeError, ValueError, struct.error, vars(cramjam)["DecompressionError"]) as error:
             raise CorruptError(f"{BLOCK.name} is corrupt: {error}") from None
         if not (
             type(devices) is type(ids) is type(predicted) is list
             and len(devices) == len(ids) == len(predicted) == self._count <= BLOCK_ENTRIES
-            and self._numbers_at + self._count * _NUMBERS.size + _BOUNDS_BYTES <= len(data)
+            and self._fixed_at + _FIXED_BYTES <= len(data)
         ):
             raise CorruptError(f"{BLOCK.name} is corrupt: its parts do not match")
 
@@ -191,12 +201,9 @@ class Block:
         (devices, ids, predicted), data = self._texts, self._data
         if at >= self._count or type(devices[at]) is not str or not {type(ids[at]), type(predicted[at])} <= _TEXT_TYPES:
             raise CorruptError(f"{BLOCK.name} is corrupt: it has no entry {at}")
-        numbers = _NUMBERS.unpack_from(data, self._numbers_at + at * _NUMBERS.size)
-        base = (bounds_at := self._numbers_at + self._count * _NUMBERS.size) + _BOUNDS_BYTES
-        start, end = _BOUNDS.unpack_from(data, bounds_at + 4 * at)
-        body = data[base + start : base + end]
-        start, end = _BOUNDS.unpack_from(data, bounds_at + 4 * (BLOCK_ENTRIES + at))
-        served = data[base + start : base + end]
+        base = self._fixed_at + _FIXED_BYTES
+        *numbers, start, end, served_start, served_end = _FIXED.unpack(data[self._fixed_at + at : base : BLOCK_ENTRIES])
+        body, served = data[base + start : base + end], data[base + served_start : base + served_end]
         return Entry(devices[at], ids[at], predicted[at], body, served, *numbers)
 
     def __iter__(self) -> Iterator[Entry]:

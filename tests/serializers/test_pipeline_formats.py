@@ -158,3 +158,14 @@ def test_a_frame_gives_out_only_arrays_of_the_right_type_shape_and_range():
 def test_a_small_message_cannot_unpack_into_a_huge_one():
     with pytest.raises(CorruptError):
         Format("a test", b"test", 1, True, most_bytes=100).open(Format("a test", b"test", 1, True).seal(bytes(101)))
+
+
+def test_a_blocks_numbers_take_little_more_than_their_entropy():
+    rng, now_ms = random.Random(0), 1_772_496_000_000
+    entries = [
+        waiting.Entry("pump", None, "ok", b"{}", b"", rng.getrandbits(64), 7, 10**6 + n, -1, *[now_ms + 12 * n] * 2)
+        for n in range(waiting.BLOCK_ENTRIES)
+    ]
+    (row,) = waiting.dump_blocks(waiting.Entries.of(entries))
+    assert list(waiting.Block(row)) == entries
+    assert len(row) < 20 * len(entries)  # A digest alone takes 8 bytes.
