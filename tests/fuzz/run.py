@@ -5,26 +5,27 @@ A finding lands in tests/fuzz/found, where the test suite replays it from then o
 
 import importlib
 import os
-import pkgutil
 import sys
 from pathlib import Path
 
 import atheris
 
 HERE = Path(__file__).resolve().parent
-WORK = HERE.parents[1] / "build" / "fuzz"
+ROOT = HERE.parents[1]
+WORK = ROOT / "build" / "fuzz"
 sys.path.insert(0, str(HERE.parent))
 os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(WORK / "kernels")}
 
 
+def with_kernels() -> list[str]:
+    """The modules that must be loaded untraced, since numba compiles their bytecode."""
+    paths = [path for floor in ("learning", "serializers", "pipeline") for path in (ROOT / floor).rglob("*.py")]
+    found = [path.relative_to(ROOT).with_suffix("") for path in paths if "jit import" in path.read_text()]
+    return [".".join(("collstream", *path.parts)) for path in found]
+
+
 def main() -> None:
-    # The modules with kernels are loaded untraced, since numba compiles their bytecode.
-    learning = importlib.import_module("collstream.learning")
-    for module in pkgutil.walk_packages(learning.__path__, "collstream.learning."):
-        importlib.import_module(module.name)
-    for module in ("index", "keys"):
-        importlib.import_module(f"collstream.pipeline.join.{module}")
-    with atheris.instrument_imports(include=["collstream"]):
+    with atheris.instrument_imports(include=["collstream"], exclude=with_kernels()):
         targets = importlib.import_module("support.fuzzing")
 
     corpus = WORK / "corpus"
