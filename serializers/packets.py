@@ -88,15 +88,15 @@ def load_packet(data: bytes) -> Packet | Heartbeat:
             raise CorruptError(f"{PACKET.name} is corrupt: it names too many partitions")
         return Heartbeat(head.partitions, head.reached_ms)
     offsets, times_ms, devices, sizes, items, original_sizes = head[6:]
-    count = len(devices)
+    count, all_sizes = len(devices), sizes + original_sizes
     if not (
         len(offsets) == len(times_ms) == count
         and len(sizes) in (count, 2 * count)
         and {len(items), len(original_sizes)} <= {0, count}
-        and sum(sizes) + sum(original_sizes) <= len(data)
+        and sum(all_sizes) + all_sizes.count(-1) <= len(data)  # An absent part takes no bytes.
     ):
         raise CorruptError(f"{PACKET.name} is corrupt: its parts do not match")
-    parts = _split(sizes + original_sizes, data)
+    parts = _split(all_sizes, data)
     values, keys, originals = parts[:count], parts[count : len(sizes)], parts[len(sizes) :]
     optional = keys or None, items or None, originals or None
     return Packet(Source(*head[:4]), head[4], head[5], offsets, times_ms, devices, values, *optional)

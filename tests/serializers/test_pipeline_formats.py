@@ -169,3 +169,10 @@ def test_a_blocks_numbers_take_little_more_than_their_entropy():
     (row,) = waiting.dump_blocks(waiting.Entries.of(entries))
     assert list(waiting.Block(row)) == entries
     assert len(row) < 20 * len(entries)  # A digest alone takes 8 bytes.
+
+
+def test_a_packet_that_lacks_some_of_its_bytes_is_corrupt_even_beside_a_tombstone():
+    packet = packets.Packet(SOURCE, 9, 5, [1, 4], [6, 7], ["pump", "fan"], [b"{}", None], None)
+    payload = packets.PACKET.open(packets.dump_packet(packet))
+    with pytest.raises(CorruptError, match="its parts do not match"):
+        packets.load_packet(packets.PACKET.seal(payload[:-1]))
