@@ -38,9 +38,12 @@ class Shortcut:
         input = self._inputs.get(TP(self._topic, output.partition or 0))
         if output.topic != "by-device" or input is None:
             return output
+        if not is_live:
+            self._runs.pop(input, None)
+            return output
         run = self._runs.get(input) or self._runs.setdefault(input, _Run())
         run.unread += filter(None, output.values)
-        if not is_live or sum(map(len, run.unread)) > MAX_UNREAD_BYTES:
+        if sum(map(len, run.unread)) > MAX_UNREAD_BYTES:
             del self._runs[input]
             return output
         input.behind |= run.has_returned
