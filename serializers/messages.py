@@ -124,7 +124,10 @@ class Parser:
         return Messages([None] * count, [None] * count, [None] * count, list(values), {}), [False] * count
 
     def _as_rows(self, values: Sequence[bytes]) -> tuple[Messages, list[bool]]:
-        """Where no record has a feature that the first lacks. The last is looked at before a decoder is made."""
+        """Where no record has a feature that the first lacks.
+
+        The last is looked at first: where fields vary, making a decoder takes longer than parsing a small slice.
+        """
         names = self._first_names(values[:_MIN_ROWS])
         if not {*names}.issuperset(self._first_names(reversed(values[-_MIN_ROWS:]))):
             raise ValueError("these records have different features")

@@ -5,6 +5,7 @@ import itertools
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 import orjson
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from .packets import Source
 
 _FIRST_MS, _LAST_MS = -62_135_596_800_000, 253_370_764_800_000  # The years 1 to 9999.
 _TIMES = orjson.OPT_SERIALIZE_NUMPY | orjson.OPT_NAIVE_UTC | orjson.OPT_UTC_Z
+_dump_lines = msgspec.json.Encoder().encode_lines  # orjson would take a buffer of kilobytes for each value.
 
 
 class Predictions(NamedTuple):
@@ -39,10 +41,9 @@ def dump_predictions(predictions: Predictions, classes: Sequence[str]) -> list[b
     """Each is joined from columns of JSON. A class whose probability is exactly 0 is not yet known, and left out."""
     ids, sources, offsets, items, times_ms, labels, probabilities, models, drift = predictions
     names, same = {name: orjson.dumps(name) for name in (*classes, None)}, itertools.repeat
-    columns: list[Iterable[bytes]] = [same(b'{"id":'), map(orjson.dumps, ids), same(b',"time":'), dump_times(times_ms)]
-    columns.append(
-        map({name: b',"label":%b,"probabilities":{' % text for name, text in names.items()}.__getitem__, labels)
-    )
+    answers = {name: b',"label":%b,"probabilities":{' % text for name, text in names.items()}
+    columns: list[Iterable[bytes]] = [same(b'{"id":'), _dump_lines(ids).splitlines()]
+    columns += same(b',"time":'), dump_times(times_ms), map(answers.__getitem__, labels)
     rounded = probabilities.astype(np.float64).round(6)
     if classes and probabilities.all():
         shares = iter(_dump_numbers(rounded.ravel()))

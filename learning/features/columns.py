@@ -8,7 +8,6 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
@@ -31,7 +30,6 @@ from .hashing import (
 
 # Columns have a fixed cost, which fewer records do not repay.
 _MIN_COLUMN_RECORDS = 6
-_MIN_CONVERTED = 128  # From so many cells on, msgspec tells floats sooner than a set of their types does.
 _NEAR_A_LIMIT = RefusedError, OverflowError, struct.error  # Then each record is hashed alone, to find which.
 _NUMBER_TYPES, _TEXT_TYPES = frozenset((int, float, type(None))), frozenset((str, bool, type(None)))
 # PACKED as one number, since numpy copies structs field by field. Its value is the imaginary part.
@@ -112,7 +110,7 @@ def _alike(records: Sequence[Iterable[Any]], shape: tuple[str, ...], prefix: str
     counts, parts, size = np.ones((width, len(records)), np.int64), list[NDArray[np.void]](), 0
     numeric, numbers, codes, firsts = list[int](), list[bytes](), list[bytes](), np.empty(width, np.int64)
     for field, (name, column) in enumerate(zip(shape, zip(*records, strict=True), strict=True)):
-        if (kinds := _kinds(column)) <= _NUMBER_TYPES:
+        if (kinds := set(map(type, column))) <= _NUMBER_TYPES:
             numeric.append(field)
             cells = [math.nan if cell is None else cell for cell in column] if type(None) in kinds else column
             numbers.append(struct.pack(f"{len(cells)}d", *cells))
@@ -129,15 +127,6 @@ def _alike(records: Sequence[Iterable[Any]], shape: tuple[str, ...], prefix: str
     entries = np.concatenate([*(part.view(_ENTRY) for part in parts), entries])
     by_record, totals = np.empty_like(entries), np.empty(len(records), np.int64)
     return _Ragged(totals, by_record[: _transpose(entries, counts, firsts, by_record, totals)].view(PACKED))
-
-
-def _kinds(column: Sequence[Any]) -> set[type]:
-    """The types in a column, where an int may count as a float."""
-    if type(column[0]) is float and len(column) >= _MIN_CONVERTED:
-        with contextlib.suppress(msgspec.ValidationError):
-            msgspec.convert(column, list[float])
-            return {float}
-    return set(map(type, column))
 
 
 @kernel_no_alloc
