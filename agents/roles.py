@@ -56,7 +56,7 @@ async def run_roles(
             models = Follower(context, "models", model_cache.receive)
             await models.start()
             devices, shortcut = devices_app(context, live, folder, model_cache, models, health)
-            apps += router_app(context, options, folder, decoding, devices, shortcut), devices
+            apps += router_app(context, options, folder, decoding, shortcut), devices
         if folder := folders.get("iusds"):
             apps.append(iusds_app(context, options, folder))
         if folder := folders.get("trainer"):

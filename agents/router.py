@@ -26,15 +26,13 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 2
 
 
-def router_app(
-    context: WorkerContext, options: Options, folder: Path, decoding: Decoding, devices: App, shortcut: Shortcut
-) -> App:
-    """`devices` is the next agent in this worker, which the router keeps only a little ahead of."""
+def router_app(context: WorkerContext, options: Options, folder: Path, decoding: Decoding, shortcut: Shortcut) -> App:
+    """The shortcut leads to this worker's devices agent, which the router keeps only a little ahead of."""
     kinds = context.deployment.sources
     app = App(context, "router", list(kinds), folder)
     router = Router(options.layout, context.deployment.partitions, context.counters, decoding)
     app.handler = Relay(app)
-    app.scheduler = order = TimeOrder(2 << 20, lambda: is_congested(devices.inputs.values()))
+    app.scheduler = order = TimeOrder(2 << 20, lambda: is_congested(shortcut.inputs.values()))
     announced = weakref.WeakSet[Input]()
 
     def source(topic: str, partition: int, topic_id: str) -> Source:

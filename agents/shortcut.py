@@ -30,12 +30,12 @@ class _Run:
 class Shortcut:
     def __init__(self, topic: str, inputs: Mapping[TP, Input]) -> None:
         """`inputs` are the devices agent's. One that starts over is a new input, and so has no run."""
-        self._topic, self._inputs = topic, inputs
+        self._topic, self.inputs = topic, inputs
         self._runs = weakref.WeakKeyDictionary[Input, _Run]()
 
     def offer(self, output: Output, is_live: bool) -> Output:
         """Take note of what the router is about to send, and return it as it must be sent."""
-        input = self._inputs.get(TP(self._topic, output.partition or 0))
+        input = self.inputs.get(TP(self._topic, output.partition or 0))
         if output.topic != "by-device" or input is None:
             return output
         if not is_live:

@@ -10,6 +10,8 @@ from faust.types import TP
 from collstream.agents.shortcut import MAX_UNREAD_BYTES, Shortcut
 from collstream.pipeline.stages.protocol import Output
 from collstream.runtime.inputs import Input, MessageBatch
+from support.kafka import wait_for
+from support.workers import metric
 
 PARTITION = TP("by-device", 0)
 
@@ -103,3 +105,22 @@ def test_nothing_overtakes_an_earlier_packet_of_its_source(seed):
     loop.deliver()
     read(None)
     assert places == routed
+
+
+def test_a_worker_reads_its_own_live_packets_from_memory(site):
+    """A run ends once too much of it is unread. So one that carries more than that has been read from memory."""
+    site.settings["partitions"] = 1
+    worker, sent = site.add_worker("devices"), 0
+
+    def longest_run_bytes():
+        nonlocal sent
+        site.send([("pump", {"id": sent, "features": {"note": "x" * (MAX_UNREAD_BYTES // 4)}})])
+        sent += 1
+        wait_for("its answer", lambda: metric(worker, "records_total") >= sent)
+        runs = Counter()
+        for packet in site.read("by-device"):
+            runs[packet.key()] += len(packet.value()) if packet.key() else 0
+        return max(runs.values())
+
+    wait_for("a long run", lambda: longest_run_bytes() > 2 * MAX_UNREAD_BYTES)
+    assert metric(worker, "records_total") == sent

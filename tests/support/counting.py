@@ -149,7 +149,7 @@ async def run_counting(_, connection, deployment, settings, options, decoding, _
             async for batch in app.batches(stream):
                 context.producer.send(tasks.process(batch, shortcut.read))
 
-        return [router_app(context, options, folder, decoding, app, shortcut), app]
+        return [router_app(context, options, folder, decoding, shortcut), app]
 
     await worker.run(build)
 
