@@ -7,8 +7,8 @@ PYTHON ?= $(shell for python in python3 python3.13 python3.12 python3.11 python3
 VENV = $(or $(PYTHON),$(error collstream needs Python 3.11 to 3.14; install one, or set PYTHON)) -m venv
 IMAGE_PYTHON := python$(shell sed -n 's/^FROM python:\([0-9]*\.[0-9]*\).* AS build/\1/p' deploy/Dockerfile)
 BIN := .venv/bin
-# Tests on Kafka mostly wait, so two files run at a time.
-PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
+# Tests on Kafka mostly wait, so three files run at a time. In their own order the long ones start early.
+PYTEST := $(BIN)/pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 INSTALL := -m pip install --disable-pip-version-check --quiet
 
 .PHONY: help demo test test-deploy test-faults lint fuzz bench generate pins
