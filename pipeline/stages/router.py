@@ -68,31 +68,29 @@ class Router:
         self, source: Source, offsets: Sequence[int], keys: Sequence[bytes | None], values: Sequence[bytes | None]
     ) -> tuple[list[str], list[list[int]]]:
         """Each message's device, and for each partition the places of its messages."""
-        parser, devices = self._reader(source.kind).parser, [""] * len(keys)
-        groups: list[list[int]] = [[] for _ in range(self._partitions)]
+        parser = self._reader(source.kind).parser
         known = {} if parser.layout.device_field else self._known
         if len(known) > _MAX_KNOWN_KEYS:
             known.clear()
         routes: list[Any] = list(map(known.get, keys))
-        if routes and all(routes) and max(sizes_of(values)) <= MAX_MESSAGE_BYTES:  # The usual case needs no loop.
-            deque(map(list.append, map(groups.__getitem__, map(_PARTITION, routes)), itertools.count()), maxlen=0)
-            return list(map(_DEVICE, routes)), groups
-        for place, (key, value) in enumerate(zip(keys, values, strict=True)):
+        if max(sizes_of(values), default=0) > MAX_MESSAGE_BYTES:
+            routes = [None] * len(keys)
+        for place in itertools.compress(itertools.count(), map(operator.not_, routes)):  # A known key takes no step.
+            key, value = keys[place], values[place]
             try:
                 if value and len(value) > MAX_MESSAGE_BYTES:
                     raise too_large(len(value))
-                if (found := known.get(key)) is None:
-                    if key and len(key) > MAX_MESSAGE_BYTES:
-                        raise too_large(len(key))
-                    found = (device := parser.device_of(key, value)), partition_of(device, self._partitions)
-                    if known is self._known:
-                        known[key] = found
+                if key and len(key) > MAX_MESSAGE_BYTES:
+                    raise too_large(len(key))
+                routes[place] = (device := parser.device_of(key, value)), partition_of(device, self._partitions)
+                if known is self._known:
+                    known[key] = routes[place]
             except RefusedError as refusal:
                 self._letters.add(Origin(source.topic, source.partition, offsets[place], key, value), refusal)
-            else:
-                devices[place], partition = found
-                groups[partition].append(place)
-        return devices, groups
+                routes[place] = "", self._partitions
+        groups: list[list[int]] = [[] for _ in range(self._partitions + 1)]  # The last is of those refused.
+        deque(map(list.append, map(groups.__getitem__, map(_PARTITION, routes)), itertools.count()), maxlen=0)
+        return list(map(_DEVICE, routes)), groups[:-1]
 
     def _rewrite(
         self, whole: Packet, keys: Sequence[bytes | None], headers: Sequence[Headers]

@@ -50,6 +50,21 @@ def test_every_message_arrives_once_and_in_order_in_packets_that_fit():
     assert found == {n: (key.decode(), value) for n, (key, value) in enumerate(zip(keys, values, strict=True))}
 
 
+@pytest.mark.parametrize(
+    ("key", "value", "reason"),
+    [(b"\xff", b"{}", "the key is not UTF-8"), (b"known", b"{" * 1_000_001, "the message has 1,000,001 bytes")],
+    ids=["new key", "known key"],
+)
+def test_one_batch_may_hold_known_devices_new_ones_and_a_bad_message(key, value, reason):
+    router = Router(Layout(), 1, Counter())
+    router.route(SOURCE, [0], [5], [b"known"], [b"{}"], 9)
+    keys, values = [b"new", b"known", key, b"new"], [b"{}", b"{}", value, b"{}"]
+    letters, routed = router.route(SOURCE, range(1, 5), [5] * 4, keys, values, 9)
+    packet = load_packet(routed.values[0])
+    assert (packet.offsets, packet.devices) == ([1, 2, 4], ["new", "known", "new"])
+    assert [(each["offset"], reason in each["reason"]) for each in letters.headers] == [("3", True)]
+
+
 def test_the_device_may_be_a_field_and_the_key_is_kept_for_dead_letters():
     values = [b'{"asset": {"tag": 7}}', b'{"asset": {"tag": "7"}}', b'{"asset": 1}']
     letters, routed = route([None, b"\xff", b"k"], values, Layout(device_field="asset.tag"))
