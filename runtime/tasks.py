@@ -16,8 +16,9 @@ from .task import MakeStage, PartitionTask
 
 log = logging.getLogger(__name__)
 
-# Past its share a partition waits for a checkpoint, which bounds both memory and the pause that saving takes.
-MAX_UNSAVED_BYTES, MAX_UNSAVED_PARTITION_BYTES = 256 << 20, 32 << 20
+# Past its share a partition waits for a checkpoint, which bounds both memory and the pause that saving takes. A
+# smaller share slows a large fleet, whose devices are then written again for nearly every record.
+MAX_UNSAVED_BYTES, MAX_UNSAVED_PARTITION_BYTES = 512 << 20, 64 << 20
 _SWEEP_SECONDS = 3600
 
 Read = Callable[[MessageBatch], list[bytes | None]]  # Gives the values that a batch stands for.

@@ -17,7 +17,7 @@ from collstream.pipeline.stages.router import Router
 from collstream.serializers.packets import Packet, load_packet
 
 COMMAND = (sys.executable, "-P", __file__)
-ROW_BYTES, LONG_STEPS = 1 << 20, 600
+ROW_BYTES, LONG_STEPS = 1 << 20, 1100
 
 
 class CountingStage:
