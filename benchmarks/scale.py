@@ -57,10 +57,17 @@ def waiting(broker: Broker) -> None:
 
 
 def million(broker: Broker) -> None:
-    """A million devices, every record labelled. The last records are of devices that have left the cache."""
+    """A million devices, every record labelled. Each reports four times, and has left the cache in between."""
     with Track(broker, "million") as track:
         start_worker(track, "with no state")
-        grow(broker, track, Load(1_000_000, label_share=1, in_turn=True, most_delay_records=0), 1_200_000, lines=6)
+        grow(broker, track, Load(1_000_000, label_share=1, in_turn=True, most_delay_records=0), 4_000_000)
+
+
+def turnover(broker: Broker) -> None:
+    """200,000 devices pass through a small cache twenty times, and grow with each label."""
+    with Track(broker, "turnover", cache_megabytes=400) as track:
+        start_worker(track, "with no state")
+        grow(broker, track, Load(200_000, label_share=1, in_turn=True, most_delay_records=0), 4_000_000, lines=20)
 
 
 def soak(broker: Broker) -> None:
@@ -95,7 +102,7 @@ def starts(broker: Broker) -> None:
 
 
 def main() -> None:
-    runs = {run.__name__: run for run in (waiting, million, soak, flood, starts)}
+    runs = {run.__name__: run for run in (waiting, million, turnover, soak, flood, starts)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("runs", nargs="+", choices=runs)
     for name in parser.parse_args().runs:
